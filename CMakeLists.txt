@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.24)
+project(cleave VERSION 0.1.0 LANGUAGES C CXX)
+
+option(CLEAVE_TESTS "Build the tests" ON)
+option(CLEAVE_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Settings.cmake)
+include(cmake/Layers.cmake)
+
+# Data moves one way: a layer includes only layers listed before it.
+set(CLEAVE_LAYERS
+    support tensor graph formats partition runtime ir kernel lower simplify place passes codegen draw api cli)
+foreach(layer IN LISTS CLEAVE_LAYERS)
+  cleave_add_directory(src/${layer})
+endforeach()
+cleave_add_directory(plugins)
+
+if(CLEAVE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tensor/dim.h"
+#include "tensor/tensor.h"
+
+namespace cleave {
+
+using Shape = std::vector<Dim>;
+
+Shape to_shape(std::span<const std::int64_t> extents);
+/// The sizes, if all are constants.
+std::optional<Extents> constant_extents(std::span<const Dim> shape);
+Extents evaluate(std::span<const Dim> shape, std::span<const std::int64_t> symbol_values);
+Dim product(std::span<const Dim> shape);
+std::string to_string(std::span<const Dim> shape, const SymbolNamer& namer = {});
+
+/// A statement about sizes.
+struct Condition {
+  enum class Relation : std::uint8_t { Zero, NonZero, NonNegative };
+
+  Dim value;
+  Relation relation = Relation::Zero;
+
+  bool holds(std::span<const std::int64_t> symbol_values) const;
+  /// The answer, if it is the same whatever the symbols' values.
+  std::optional<bool> known() const;
+  Condition negated() const;
+
+  bool operator==(const Condition&) const = default;
+};
+
+Condition equal(const Dim& a, const Dim& b);
+Condition less(const Dim& a, const Dim& b);
+Condition less_equal(const Dim& a, const Dim& b);
+std::string to_string(const Condition& condition, const SymbolNamer& namer = {});
+
+/// Text that quotes sizes known only at run time: each "{}" in `text` stands for the next of `values`.
+struct Message {
+  std::string text;
+  std::vector<Dim> values;
+
+  std::string render(std::span<const std::int64_t> symbol_values) const;
+};
+
+}  // namespace cleave

@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+
+# cleave_test(NAME [USES layer...] [PRIVATE library...])
+# Builds NAME_test from every source below the current folder.
+function(cleave_test name)
+  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_test ${sources})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  # Test bodies are run once, so optimising them costs more than it saves.
+  target_compile_options(${name}_test PRIVATE -O0)
+  list(TRANSFORM ARG_USES PREPEND cleave_)
+  target_link_libraries(${name}_test PRIVATE ${ARG_USES} ${ARG_PRIVATE} GTest::gtest_main)
+  # Tests name their files relative to the repository's root.
+  add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  get_filename_component(folder ${suite} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
