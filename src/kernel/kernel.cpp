@@ -1,0 +1,66 @@
+#include "kernel/kernel.h"
+
+#include <algorithm>
+
+#include "support/match.h"
+
+namespace cleave::kernel {
+namespace {
+
+const Dim* dim_of(const Expr& expr) {
+  if (const auto* index = expr.as<Index>()) return &index->value;
+  if (const auto* load = expr.as<Load>()) return &load->offset;
+  return nullptr;
+}
+
+}  // namespace
+
+std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr) {
+  using Ids = std::vector<ExprId>;
+  Ids inputs = match(
+      kernel.exprs[expr].node, [](const Literal&) { return Ids{}; }, [](const Index&) { return Ids{}; },
+      [](const Load& load) { return Ids{load.guard}; },
+      [](const Apply& apply) {
+        Ids ids = apply.operands;
+        ids.push_back(apply.guard);
+        return ids;
+      },
+      [](const Narrow& narrow) { return Ids{narrow.operand}; },
+      [](const Lookup& lookup) { return Ids{lookup.index, lookup.guard}; },
+      [](const Fold& fold) { return Ids{fold.operand}; });
+  std::erase(inputs, kNoExpr);
+  if (const Dim* dim = dim_of(kernel.exprs[expr])) {
+    for (ExprId earlier = 0; earlier < expr; ++earlier) {
+      const auto* lookup = kernel.exprs[earlier].as<Lookup>();
+      if (lookup != nullptr && dim->mentions(lookup->symbol)) inputs.push_back(earlier);
+    }
+  }
+  return inputs;
+}
+
+std::vector<std::vector<Symbol>> free_axes(const Kernel& kernel) {
+  std::vector<bool> is_axis(kernel.symbol_count);
+  for (const Axis& axis : kernel.axes) is_axis[axis.index.id] = true;
+  for (const Expr& expr : kernel.exprs) {
+    if (const auto* fold = expr.as<Fold>()) {
+      for (const Axis& axis : fold->axes) is_axis[axis.index.id] = true;
+    }
+  }
+
+  std::vector<std::vector<Symbol>> result(kernel.exprs.size());
+  for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
+    std::vector<Symbol>& axes = result[id];
+    if (const Dim* dim = dim_of(kernel.exprs[id])) axes = dim->symbols();
+    std::erase_if(axes, [&](Symbol symbol) { return !is_axis[symbol.id]; });
+    for (const ExprId input : inputs_of(kernel, id))
+      axes.insert(axes.end(), result[input].begin(), result[input].end());
+    if (const auto* fold = kernel.exprs[id].as<Fold>()) {
+      for (const Axis& axis : fold->axes) std::erase(axes, axis.index);
+    }
+    std::ranges::sort(axes);
+    axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  }
+  return result;
+}
+
+}  // namespace cleave::kernel

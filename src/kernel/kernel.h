@@ -1,0 +1,132 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/scalar_op.h"
+#include "tensor/dim.h"
+#include "tensor/dtype.h"
+
+/// Fused work as a loop nest around pure scalar expressions. Every backend generates code from this form.
+///
+/// A kernel numbers its own symbols: its parameters first, then its axes and lookups.
+namespace cleave::kernel {
+
+/// An index into Kernel::exprs.
+using ExprId = std::int32_t;
+constexpr ExprId kNoExpr = -1;
+
+/// A loop from 0 to `extent`, which mentions only parameters and may be 0.
+struct Axis {
+  Symbol index;
+  Dim extent;
+};
+
+/// `real` for floats, and `integer` for the rest.
+struct Literal {
+  double real = 0;
+  std::int64_t integer = 0;
+};
+
+/// The int64 value of a Dim.
+struct Index {
+  Dim value;
+};
+
+/// An element of a buffer, in its compute type. Where the guard is false, it touches no memory and gives 0.
+struct Load {
+  int buffer = 0;
+  /// In elements.
+  Dim offset;
+  ExprId guard = kNoExpr;
+};
+
+/// An integer Div or Rem by zero gives 0, and reports `fault` unless the guard is false.
+struct Apply {
+  ir::ScalarOp op = ir::ScalarOp::Cast;
+  std::vector<ExprId> operands;
+  ExprId guard = kNoExpr;
+  int fault = -1;
+};
+
+/// Rounds a float32 to the nearest value that `storage`, F16 or BF16, can hold.
+struct Narrow {
+  DType storage = DType::F16;
+  ExprId operand = kNoExpr;
+};
+
+/// Turns an int64 from the data into a position below `extent`, and defines `symbol` as that for later
+/// expressions. A negative index counts from the end. One out of range gives 0, and reports `fault` unless
+/// the guard is false. A kernel with work to do is never launched with an `extent` of 0.
+struct Lookup {
+  Symbol symbol;
+  ExprId index = kNoExpr;
+  Dim extent;
+  ExprId guard = kNoExpr;
+  int fault = -1;
+};
+
+/// Reduces `operand` over loops of its own, outermost first. Sums may be taken in any order.
+struct Fold {
+  ir::ReduceOp op = ir::ReduceOp::Sum;
+  std::vector<Axis> axes;
+  ExprId operand = kNoExpr;
+};
+
+struct Expr {
+  /// Never F16 or BF16.
+  DType type = DType::F32;
+  std::variant<Literal, Index, Load, Apply, Narrow, Lookup, Fold> node;
+
+  template <typename T>
+  const T* as() const {
+    return std::get_if<T>(&node);
+  }
+};
+
+/// Writes `value`, converted to the buffer's type, at each point of the kernel's axes.
+struct Store {
+  int buffer = 0;
+  Dim offset;
+  ExprId value = kNoExpr;
+  /// Writes `combine(old, value)`. Only in serial kernels.
+  std::optional<ir::ScalarOp> combine;
+};
+
+struct Kernel {
+  /// The buffers that are only read, and then those that are only stored to. No written one overlaps another.
+  std::vector<DType> buffers;
+  int input_count = 0;
+  /// The int64 arguments, which are the symbols from 0 up.
+  int parameter_count = 0;
+  int symbol_count = 0;
+  /// Outermost first. Unless the kernel is serial, its stores are contiguous along the last.
+  std::vector<Axis> axes;
+  /// Each comes after those that it reads, and after the Lookups whose symbols it mentions. A backend
+  /// computes each in the outermost loop that defines its axes (see free_axes): fusion counts on that for
+  /// Folds.
+  std::vector<Expr> exprs;
+  std::vector<Store> stores;
+  /// Stores may collide, so the points must be visited in order.
+  bool serial = false;
+  /// A sum of `Load * Load`, both unguarded and with no Lookup, that depends on every axis: a matrix product
+  /// or a convolution. It is then the only Fold. A backend may tile it, or treat it as any other.
+  ExprId product = kNoExpr;
+  /// Faults are numbered from 0.
+  int fault_count = 0;
+};
+
+/// The expressions that `expr` reads, with its guard and the Lookups whose symbols it mentions.
+std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr);
+
+/// For each expression, the sorted indices of the axes (the kernel's, or an enclosing Fold's) that it varies
+/// with.
+std::vector<std::vector<Symbol>> free_axes(const Kernel& kernel);
+
+/// Complete: kernels with the same text do the same.
+std::string to_string(const Kernel& kernel);
+
+}  // namespace cleave::kernel

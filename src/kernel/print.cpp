@@ -1,0 +1,65 @@
+#include <fmt/core.h>
+
+#include "kernel/kernel.h"
+#include "support/match.h"
+#include "support/text.h"
+
+namespace cleave::kernel {
+namespace {
+
+std::string spell(const std::vector<Axis>& axes) {
+  return join(axes, ", ", [](const Axis& axis) {
+    return fmt::format("s{} < {}", axis.index.id, to_string(axis.extent));
+  });
+}
+
+std::string spell_checks(ExprId guard, int fault) {
+  return (guard == kNoExpr ? "" : fmt::format(" if e{}", guard)) +
+         (fault < 0 ? "" : fmt::format(" fault {}", fault));
+}
+
+std::string spell(const Expr& expr) {
+  return match(
+      expr.node,
+      [&](const Literal& literal) {
+        return is_float(expr.type) ? fmt::format("{}", literal.real) : fmt::format("{}", literal.integer);
+      },
+      [](const Index& index) { return "index " + to_string(index.value); },
+      [](const Load& load) {
+        return fmt::format("b{}[{}]{}", load.buffer, to_string(load.offset), spell_checks(load.guard, -1));
+      },
+      [](const Apply& apply) {
+        const std::string operands =
+            join(apply.operands, ", ", [](ExprId id) { return fmt::format("e{}", id); });
+        return fmt::format("{}({}){}", name_of(apply.op), operands, spell_checks(apply.guard, apply.fault));
+      },
+      [](const Narrow& narrow) { return fmt::format("{}(e{})", name_of(narrow.storage), narrow.operand); },
+      [](const Lookup& lookup) {
+        return fmt::format("s{} = e{} below {}{}", lookup.symbol.id, lookup.index, to_string(lookup.extent),
+                           spell_checks(lookup.guard, lookup.fault));
+      },
+      [](const Fold& fold) {
+        return fmt::format("{} of e{} for {}", name_of(fold.op), fold.operand, spell(fold.axes));
+      });
+}
+
+}  // namespace
+
+std::string to_string(const Kernel& kernel) {
+  std::string text = fmt::format(
+      "kernel({}; {} inputs, {} parameters) {} {}\n",
+      join(kernel.buffers, ", ", [](DType dtype) { return std::string(name_of(dtype)); }), kernel.input_count,
+      kernel.parameter_count, kernel.serial ? "in order for" : "for", spell(kernel.axes));
+  for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
+    const Expr& expr = kernel.exprs[id];
+    text += fmt::format("  e{}: {} = {}{}\n", id, name_of(expr.type), id == kernel.product ? "tiled " : "",
+                        spell(expr));
+  }
+  for (const Store& store : kernel.stores) {
+    text += fmt::format("  b{}[{}] {}= e{}\n", store.buffer, to_string(store.offset),
+                        store.combine ? name_of(*store.combine) : "", store.value);
+  }
+  return text;
+}
+
+}  // namespace cleave::kernel

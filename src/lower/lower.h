@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "graph/graph.h"
+#include "ir/ir.h"
+
+namespace cleave::lower {
+
+struct Options {
+  /// The type of each of the graph's inputs. Each size is a constant, or a symbol with an id below
+  /// `examples.size()`.
+  std::vector<ir::Type> inputs;
+  /// The symbols' values in the call at hand. A question about sizes is settled with them, and becomes a
+  /// guard.
+  std::vector<std::int64_t> examples;
+  /// Each node's device, by id. Empty means the host.
+  std::vector<ir::DeviceId> devices;
+  /// Counts each time that the model's meaning enters a block, in the counter that has the block's id.
+  bool count_blocks = false;
+};
+
+/// The graph as primitives. Its parameters and results are the graph's, in order.
+/// Names all unsupported ops at once. An ill-typed block fails only the runs that enter it.
+ir::Function lower(const graph::Graph& graph, const Options& options);
+
+/// The type of each value, by id, for inputs of the declared types. It never fails: where an op is unknown or
+/// ill-typed, the file's annotations stand in.
+std::vector<graph::Type> infer_types(const graph::Graph& graph);
+
+}  // namespace cleave::lower
