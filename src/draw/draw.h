@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "place/plan.h"
+
+/// Pictures of a plan. docs/drawing.md says how to read them.
+namespace cleave::draw {
+
+enum class Level : std::uint8_t {
+  Regions,  ///< One box for each region.
+  Nodes,    ///< One box for each node, inside its region.
+};
+
+enum class Format : std::uint8_t { Dot, Svg, Png, Pdf };
+
+/// The format that the file's extension names. Rejects any other.
+Format format_of(const std::filesystem::path& path);
+
+/// The bytes of the picture's file.
+std::string draw(const place::Plan& plan, Level level, Format format);
+
+}  // namespace cleave::draw

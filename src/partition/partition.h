@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "graph/graph.h"
+
+/// A graph cut at its control flow. docs/regions.md gives the rules and the names.
+namespace cleave::partition {
+
+/// An index into Partition::regions.
+using RegionId = std::int32_t;
+
+enum class Kind : std::uint8_t { Entry, Condition, Branch, Body, Continuation };
+
+/// "entry", "condition", ...
+std::string_view name_of(Kind kind);
+
+/// Nodes of one block that run together, on one device.
+struct Region {
+  std::string name;
+  Kind kind = Kind::Entry;
+  /// The id of the block that holds it. The region runs once each time that this block is entered.
+  std::int32_t block = 0;
+  /// In the block's order. Control nodes are here only where the depth limit keeps a block whole.
+  std::vector<const graph::Node*> nodes;
+  /// What its nodes read from outside, but for constants.
+  std::vector<graph::ValueId> inputs;
+  /// What is read outside. Where nothing is, the values that nothing reads, so that it can still run alone.
+  std::vector<graph::ValueId> outputs;
+};
+
+struct Control;
+using Step = std::variant<RegionId, Control>;
+
+/// A block, as steps in an order in which they can run. An If's condition comes just before it, and that of
+/// an ONNX Loop or Scan ends its body. A block with regions inside starts with its own, which is empty.
+struct Scope {
+  /// "main", "main.if0.then".
+  std::string name;
+  const graph::Block* block = nullptr;
+  std::vector<Step> steps;
+};
+
+struct Control {
+  /// "main.if0".
+  std::string name;
+  const graph::Node* node = nullptr;
+  /// One for each of the node's blocks.
+  std::vector<Scope> scopes;
+};
+
+/// It points into its graph, which must outlive it.
+struct Partition {
+  /// In the order of the steps.
+  std::vector<Region> regions;
+  Scope main;
+  /// Blocks nested this deep are kept whole.
+  std::optional<int> depth;
+};
+
+/// Looks at no op and no type, so it works on any graph. Rejects a depth below 1.
+Partition partition(const graph::Graph& graph, std::optional<int> depth = std::nullopt);
+
+/// Cuts each region `R` whose nodes have different labels into `R.part0`, `R.part1`, ..., each with one label
+/// and reading only earlier ones. `labels` is by node id. Returns the id that each region had before.
+std::vector<RegionId> cut(const graph::Graph& graph, Partition& partition,
+                          const std::vector<std::int32_t>& labels);
+
+/// The region's nodes and all those inside them, without the control nodes.
+std::vector<const graph::Node*> operations_of(const Region& region);
+
+/// Calls `action` on every control step below `scope`, the outer before the inner.
+void for_each_control(const Scope& scope, const std::function<void(const Control&)>& action);
+
+}  // namespace cleave::partition

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace cleave::place {
+
+/// What a plan is made for.
+struct Machine {
+  struct Device {
+    /// In full: "opencl:0".
+    std::string name;
+    /// False for a processor behind a GPU's interface, such as PoCL's.
+    bool is_gpu = false;
+  };
+
+  /// The devices that are present. The cpu always is, and need not be listed. It is called at most once,
+  /// and only if the config names another device, since opening drivers is slow.
+  std::function<std::vector<Device>()> list_devices;
+  /// Whether a device other than the cpu can run the node. Unset means yes.
+  std::function<bool(const graph::Node& node, std::string_view device)> has_kernel;
+};
+
+}  // namespace cleave::place

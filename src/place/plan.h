@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "partition/partition.h"
+#include "place/config.h"
+#include "place/machine.h"
+
+namespace cleave::place {
+
+/// An index into Plan::devices.
+using DeviceId = std::int32_t;
+constexpr DeviceId kCpu = 0;
+
+struct Placement {
+  DeviceId device = kCpu;
+  /// The rule that chose it.
+  std::string reason;
+};
+
+/// A copy that some run may need. It is made only on the path taken.
+struct Transfer {
+  graph::ValueId value = 0;
+  DeviceId from = kCpu;
+  DeviceId to = kCpu;
+  std::optional<std::int64_t> bytes;
+};
+
+/// A graph's regions, each with a device.
+struct Plan {
+  std::shared_ptr<const graph::Graph> graph;
+  /// By value id.
+  std::vector<graph::Type> types;
+  partition::Partition partition;
+  /// The devices in use, in full. The first is always "cpu".
+  std::vector<std::string> devices;
+  /// By region id.
+  std::vector<Placement> placements;
+  /// By node id. An If is the cpu's, and a loop has the device of its body.
+  std::vector<DeviceId> node_devices;
+  std::vector<Transfer> transfers;
+  /// Fallbacks, and ops that were cut out to the cpu.
+  std::vector<std::string> warnings;
+  /// A sentence for each device in use that the machine lacks.
+  std::vector<std::string> missing;
+};
+
+/// Partitions the graph and applies the config. A rule is obeyed or rejected, never ignored. A missing
+/// device is no error here.
+Plan make_plan(std::shared_ptr<const graph::Graph> graph, std::vector<graph::Type> types,
+               const Config& config, const Machine& machine, std::optional<int> depth = std::nullopt);
+
+/// Fails the run if the machine lacks a device of the plan.
+void require_devices(const Plan& plan);
+
+/// The regions, devices and transfers, for a terminal.
+std::string to_text(const Plan& plan);
+
+}  // namespace cleave::place
