@@ -2,7 +2,7 @@
 
 function(cleave_add_directory path)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${path}/CMakeLists.txt)
-    add_subdirectory(${path})
+    add_subdirectory(${PROJECT_SOURCE_DIR}/${path} ${PROJECT_BINARY_DIR}/${path})
   endif()
 endfunction()
 

@@ -1,0 +1,1 @@
+cleave_layer(runtime USES tensor PRIVATE ${CMAKE_DL_LIBS})

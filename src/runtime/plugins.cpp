@@ -1,0 +1,208 @@
+#include "runtime/plugins.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <system_error>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace cleave::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// In the order in which "gpu" tries them.
+constexpr std::string_view kDevicePlugins[] = {"cuda", "opencl"};
+
+fs::path find_file(const std::string& name) {
+  const std::vector<fs::path> folders = plugin_folders();
+  for (const fs::path& folder : folders) {
+    std::error_code unreadable;
+    if (fs::path file = folder / (name + ".so"); fs::exists(file, unreadable)) return file;
+  }
+  reject("there is no {}.so in {}. Build it, or add its folder to CLEAVE_PLUGIN_PATH", name,
+         join(folders, ", ", [](const fs::path& folder) { return folder.string(); }));
+}
+
+const CleavePlugin* open_library(const fs::path& file) {
+  // Never closed: drivers start threads and register exit handlers, which would outlive their code.
+  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) reject("{}", dlerror());
+  const auto entry = reinterpret_cast<decltype(&cleave_plugin)>(dlsym(library, "cleave_plugin"));
+  const CleavePlugin* plugin = entry != nullptr ? entry() : nullptr;
+  if (plugin == nullptr) reject("{} is not a plugin: it has no function cleave_plugin", file.string());
+  if (plugin->abi_version != CLEAVE_ABI_VERSION) {
+    reject("{} was built for version {} of the plugin ABI. Rebuild it for version {}", file.string(),
+           plugin->abi_version, CLEAVE_ABI_VERSION);
+  }
+  if (!CLEAVE_HAS_FIELD(CleavePlugin, plugin, devices) || plugin->name == nullptr ||
+      plugin->last_error == nullptr ||
+      (plugin->devices != nullptr && !CLEAVE_HAS_FIELD(CleaveDeviceApi, plugin->devices, wait_event))) {
+    reject("{} has an incomplete table. Set each struct_size, the name and last_error", file.string());
+  }
+  return plugin;
+}
+
+DeviceInfo describe(const CleavePlugin& plugin, int index) {
+  DeviceInfo device{.name = fmt::format("{}:{}", plugin.name, index)};
+  CleaveDeviceInfo info{.struct_size = sizeof(CleaveDeviceInfo)};
+  if (plugin.devices->describe(index, &info) != CLEAVE_OK) {
+    device.unavailable = plugin.last_error();
+    return device;
+  }
+  if (info.language != CLEAVE_LANGUAGE_OPENCL && info.language != CLEAVE_LANGUAGE_CUDA) {
+    device.unavailable = fmt::format("cleave cannot write its kernel language, number {}", info.language);
+  }
+  if (info.unavailable != nullptr) device.unavailable = info.unavailable;
+  if (info.description != nullptr) device.description = info.description;
+  device.language = info.language == CLEAVE_LANGUAGE_CUDA ? Language::Cuda : Language::OpenCL;
+  device.is_gpu = info.is_gpu != 0;
+  device.memory_bytes = static_cast<std::int64_t>(info.memory_bytes);
+  return device;
+}
+
+std::string_view family_of(std::string_view device) { return device.substr(0, device.find(':')); }
+
+std::string in_full(std::string_view device) {
+  return fmt::format("{}{}", device, device == family_of(device) ? ":0" : "");
+}
+
+}  // namespace
+
+std::vector<fs::path> plugin_folders() {
+  std::vector<fs::path> folders;
+  const char* variable = std::getenv("CLEAVE_PLUGIN_PATH");
+  for (std::string_view rest = variable != nullptr ? variable : ""; !rest.empty();) {
+    const std::string_view folder = rest.substr(0, rest.find(':'));
+    if (!folder.empty()) folders.emplace_back(folder);
+    rest.remove_prefix(std::min(rest.size(), folder.size() + 1));
+  }
+  std::error_code unreadable;
+  const fs::path program = fs::read_symlink("/proc/self/exe", unreadable);
+  if (!unreadable) folders.push_back(program.parent_path().parent_path() / "lib" / "cleave");
+  return folders;
+}
+
+Plugins::Plugins(std::span<const std::string> requested) {
+  for (const std::string_view name : kDevicePlugins)
+    entries_.push_back({.info = {.name = std::string(name)}});
+  for (const std::string& request : requested) {
+    Entry entry;
+    located(fmt::format("plugin '{}'", request), [&] {
+      const bool is_file = request.find('/') != std::string::npos || request.ends_with(".so");
+      entry.info.path = is_file ? fs::absolute(request) : find_file(request);
+      entry.plugin = open_library(entry.info.path);
+      entry.info.name = entry.plugin->name;
+      const auto same = std::ranges::find(entries_, entry.info.name, [](auto& e) { return e.info.name; });
+      if (same == entries_.end()) {
+        entries_.push_back(entry);
+      } else if (same->plugin == nullptr) {
+        *same = entry;
+      } else if (same->plugin != entry.plugin) {
+        reject("it is called '{}', and so is {}. Load only one", entry.info.name, same->info.path.string());
+      }
+    });
+  }
+}
+
+std::vector<PluginInfo> Plugins::list() {
+  const std::lock_guard lock(mutex_);
+  std::vector<PluginInfo> plugins;
+  for (Entry& entry : entries_) {
+    load(entry);
+    plugins.push_back(entry.info);
+  }
+  return plugins;
+}
+
+std::vector<DeviceInfo> Plugins::devices() {
+  const std::lock_guard lock(mutex_);
+  std::vector<DeviceInfo> all;
+  for (Entry& entry : entries_) std::ranges::copy(devices_of(entry), std::back_inserter(all));
+  return all;
+}
+
+std::optional<DeviceInfo> Plugins::find(std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  const std::optional<Found> found = locate(name);
+  if (!found) return std::nullopt;
+  return devices_of(*found->entry)[found->index];
+}
+
+std::shared_ptr<Device> Plugins::open(std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  const std::optional<Found> found = locate(name);
+  if (!found) fail_missing(name);
+  const auto [entry, index] = *found;
+  std::shared_ptr<Device> device = entry->open[index].lock();
+  if (device == nullptr) {
+    device = std::make_shared<Device>(*entry->plugin, static_cast<int>(index), devices_of(*entry)[index]);
+    entry->open[index] = device;
+  }
+  return device;
+}
+
+void Plugins::load(Entry& entry) {
+  if (entry.plugin != nullptr || !entry.info.unavailable.empty()) return;
+  try {
+    entry.info.path = find_file(entry.info.name);
+    entry.plugin = open_library(entry.info.path);
+  } catch (const Error& error) {
+    entry.info.unavailable = error.what();
+  }
+}
+
+const std::vector<DeviceInfo>& Plugins::devices_of(Entry& entry) {
+  if (entry.devices) return *entry.devices;
+  load(entry);
+  std::vector<DeviceInfo>& devices = entry.devices.emplace();
+  std::int32_t count = 0;
+  if (entry.plugin == nullptr) {
+    devices.push_back({.name = entry.info.name, .unavailable = entry.info.unavailable});
+  } else if (entry.plugin->devices != nullptr && entry.plugin->devices->count(&count) != CLEAVE_OK) {
+    devices.push_back({.name = entry.info.name, .unavailable = entry.plugin->last_error()});
+  } else {
+    for (int index = 0; index < count; ++index) devices.push_back(describe(*entry.plugin, index));
+  }
+  entry.open.resize(devices.size());
+  return devices;
+}
+
+std::optional<Plugins::Found> Plugins::locate(std::string_view name) {
+  const bool any_gpu = name == "gpu";
+  for (Entry& entry : entries_) {
+    if (!any_gpu && entry.info.name != family_of(name)) continue;
+    const std::vector<DeviceInfo>& devices = devices_of(entry);
+    for (std::size_t index = 0; index < devices.size(); ++index) {
+      const DeviceInfo& device = devices[index];
+      if (device.unavailable.empty() && (any_gpu ? device.is_gpu : device.name == in_full(name))) {
+        return Found{&entry, index};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+void Plugins::fail_missing(std::string_view name) {
+  std::vector<std::string> reasons;
+  std::vector<std::string> present = {"cpu"};
+  for (Entry& entry : entries_) {
+    for (const DeviceInfo& device : devices_of(entry)) {
+      if (device.unavailable.empty()) {
+        present.push_back(
+            fmt::format("{} ({}{})", device.name, device.description, device.is_gpu ? "" : ", not a GPU"));
+      } else if (name == "gpu") {
+        reasons.push_back(fmt::format("{}: {}", device.name, device.unavailable));
+      } else if (device.name == in_full(name) || device.name == family_of(name)) {
+        reasons.push_back(device.unavailable);
+      }
+    }
+  }
+  fail_run("device '{}' is not available: {}. This machine has {}", name,
+           reasons.empty() ? "there is no such device" : join(reasons, "; "), join(present, ", "));
+}
+
+}  // namespace cleave::runtime

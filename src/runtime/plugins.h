@@ -1,0 +1,69 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/device.h"
+
+namespace cleave::runtime {
+
+struct PluginInfo {
+  std::string name;
+  std::filesystem::path path;
+  /// Why it cannot be loaded. Empty if it can.
+  std::string unavailable;
+};
+
+/// The folders of CLEAVE_PLUGIN_PATH, and then `../lib/cleave` from the program's own folder.
+std::vector<std::filesystem::path> plugin_folders();
+
+/// The plugins of one session. Any thread may call it.
+///
+/// The plugin NAME is the first `NAME.so` in plugin_folders(). `cuda` and `opencl` need not be asked for, but
+/// are loaded only when a call needs them, so a run on the CPU opens no driver.
+class Plugins {
+ public:
+  /// Loads each of `requested`, a file or a name as `--plugin` takes it. One that cannot be loaded is the
+  /// user's mistake.
+  explicit Plugins(std::span<const std::string> requested = {});
+
+  /// Loads them all.
+  std::vector<PluginInfo> list();
+  /// Every plugin's devices, CUDA's before OpenCL's, with those that are unavailable. The CPU is not among
+  /// them.
+  std::vector<DeviceInfo> devices();
+  /// The device, if it is here and can be opened. `name` is "PLUGIN:N", "PLUGIN" for its device 0, or "gpu"
+  /// for the first real GPU.
+  std::optional<DeviceInfo> find(std::string_view name);
+  /// Opens what `find` finds, once: while it is in use, the same name gives the same Device. A missing device
+  /// is ErrorKind::RunFailed, saying why and what is there.
+  std::shared_ptr<Device> open(std::string_view name);
+
+ private:
+  struct Entry {
+    PluginInfo info;
+    const CleavePlugin* plugin = nullptr;
+    std::optional<std::vector<DeviceInfo>> devices;
+    std::vector<std::weak_ptr<Device>> open;
+  };
+  struct Found {
+    Entry* entry;
+    std::size_t index;
+  };
+
+  static void load(Entry& entry);
+  static const std::vector<DeviceInfo>& devices_of(Entry& entry);
+  std::optional<Found> locate(std::string_view name);
+  [[noreturn]] void fail_missing(std::string_view name);
+
+  std::mutex mutex_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace cleave::runtime
