@@ -52,6 +52,10 @@ std::vector<ValueId> reads_of(const Node& node) {
   return collector.reads;
 }
 
+Type type_of(const Tensor& tensor) {
+  return {.dtype = tensor.dtype(), .shape = std::vector<Size>(tensor.shape().begin(), tensor.shape().end())};
+}
+
 std::string to_string(const Type& type) {
   std::string text(type.dtype ? name_of(*type.dtype) : "?");
   if (type.shape) text += "[" + join(*type.shape, ", ", spell) + "]";

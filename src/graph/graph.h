@@ -43,6 +43,9 @@ struct Value {
   Type type;
   /// A constant belongs to no node and no block, and every block may read it.
   std::optional<Tensor> constant;
+  /// Why the constant's elements could not be read, if so. `constant` is then a stand-in: the graph can be
+  /// split and drawn, but neither run nor saved.
+  std::string missing;
 };
 
 using Attribute = std::variant<std::int64_t, double, std::string, Tensor, std::vector<std::int64_t>,
@@ -88,6 +91,8 @@ struct Node {
   std::map<std::string, Attribute, std::less<>> attributes;
   Control control = Control::None;
   std::vector<Block> blocks;
+  /// Attributes that state a type, like that of ONNX's Optional.
+  std::map<std::string, Type, std::less<>> type_attributes;
 };
 
 /// One function of a model. The body's parameters and results are its inputs and outputs.
@@ -109,6 +114,8 @@ void for_each_node(const Block& block, const std::function<void(const Node&)>& a
 
 /// The values from outside the node that it or its blocks read, constants included, each once.
 std::vector<ValueId> reads_of(const Node& node);
+
+Type type_of(const Tensor& tensor);
 
 /// "float32[batch, 3]", with "?" for what is unknown.
 std::string to_string(const Type& type);

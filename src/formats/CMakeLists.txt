@@ -1,0 +1,1 @@
+cleave_layer(formats USES graph)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+
+/// Files to graphs and back. Syntax only: nothing here knows what an op computes.
+namespace cleave::formats {
+
+enum class Format : std::uint8_t { Json, Onnx };
+
+struct Model {
+  graph::Graph graph;
+  Format format = Format::Json;
+};
+
+struct File {
+  /// Without a folder: a model's files lie side by side.
+  std::string name;
+  std::string bytes;
+};
+
+/// One function of the model in a file, whose format is recognised by its content. Errors name the file.
+Model load_model(const std::filesystem::path& path, std::string_view function = "main");
+
+/// The function `main` of a model in native JSON. Its weights file, if any, is sought in the current folder.
+graph::Graph parse_json_graph(std::string_view text);
+
+/// ".json" or ".onnx".
+std::string_view extension_of(Format format);
+
+/// The model file, called `name`, and after it the weights file, if it needs one. Constants that nothing
+/// reads are left out. ONNX needs the element type of each input.
+std::vector<File> serialize_model(const graph::Graph& graph, Format format, const std::string& name);
+
+/// Writes the files that `serialize_model` gives.
+void save_model(const graph::Graph& graph, Format format, const std::filesystem::path& path);
+
+/// The tensors in a .npz, .safetensors, .npy or ONNX .pb file, recognised by its content. That of a .npy file
+/// has no name.
+std::vector<NamedTensor> load_tensors(const std::filesystem::path& path);
+
+}  // namespace cleave::formats

@@ -1,0 +1,117 @@
+#include "tensor/literal.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "support/error.h"
+#include "tensor/convert.h"
+
+namespace cleave {
+namespace {
+
+using Kind = Json::Kind;
+
+struct Flattened {
+  Extents shape;
+  std::vector<Json> elements;
+};
+
+Flattened flatten(const Json& data) {
+  Flattened flat{.elements = {data}};
+  while (!flat.elements.empty() && flat.elements[0].is(Kind::Array)) {
+    std::vector<Json> inner;
+    const std::size_t length = flat.elements[0].items().size();
+    for (const Json& row : flat.elements) {
+      const std::vector<Json> items = row.items();
+      if (items.size() != length) {
+        row.reject(fmt::format("this row has {} elements, but the first has {}", items.size(), length));
+      }
+      inner.insert(inner.end(), items.begin(), items.end());
+    }
+    flat.shape.push_back(static_cast<std::int64_t>(length));
+    flat.elements = std::move(inner);
+  }
+  return flat;
+}
+
+DType guess_dtype(const std::vector<Json>& elements) {
+  const auto all_are = [&](Kind kind) {
+    return !elements.empty() && std::ranges::all_of(elements, [&](const Json& e) { return e.is(kind); });
+  };
+  if (all_are(Kind::Boolean)) return DType::Bool;
+  return all_are(Kind::Integer) ? DType::I64 : DType::F32;
+}
+
+template <typename T>
+T read_element(const Json& element, DType dtype) {
+  if constexpr (std::is_same_v<T, bool>) {
+    if (element.is(Kind::Boolean)) return element.boolean();
+    if (!element.is(Kind::Integer) || element.unsigned_integer() > 1) element.expected("true, false, 0 or 1");
+    return element.integer() == 1;
+  } else if constexpr (std::is_same_v<T, std::uint64_t>) {
+    return element.unsigned_integer();
+  } else if constexpr (std::is_integral_v<T>) {
+    if (!std::in_range<T>(element.integer()))
+      element.expected(fmt::format("a value that {} holds", name_of(dtype)));
+    return static_cast<T>(element.integer());
+  } else {
+    return convert<T>(element.number());
+  }
+}
+
+/// 0.1f is written "0.1", not "0.10000000149011612".
+double shortest(float value) {
+  const double rounded = Json::parse(fmt::format("{}", value)).number();
+  return static_cast<float>(rounded) == value ? rounded : value;
+}
+
+}  // namespace
+
+DType read_dtype(const Json& name) {
+  const std::optional<DType> dtype = parse_dtype(name.string());
+  if (!dtype) name.expected("bool, int8 to int64, uint8 to uint64, float16, bfloat16, float32 or float64");
+  return *dtype;
+}
+
+Tensor read_literal(const Json& data, std::optional<DType> dtype, const std::optional<Extents>& shape) {
+  const Flattened flat = flatten(data);
+  const bool fills = flat.shape.empty();
+  if (shape && !fills) {
+    const std::int64_t count = element_count(*shape);
+    const bool fits =
+        flat.shape.size() == 1 || count == 0 ? std::ssize(flat.elements) == count : flat.shape == *shape;
+    if (!fits) {
+      data.reject(fmt::format("the data has shape {}, but shape {} needs {} elements, flat or nested alike",
+                              to_string(flat.shape), to_string(*shape), count));
+    }
+  }
+  Tensor tensor(dtype ? *dtype : guess_dtype(flat.elements), shape.value_or(flat.shape));
+  dispatch(tensor.dtype(), [&]<typename T>(T) {
+    const auto read = [&](const Json& element) { return read_element<T>(element, tensor.dtype()); };
+    if (fills) {
+      std::ranges::fill(tensor.elements<T>(), read(data));
+    } else {
+      std::ranges::transform(flat.elements, tensor.elements<T>().begin(), read);
+    }
+  });
+  return tensor;
+}
+
+std::string write_element(const Tensor& tensor, std::int64_t index) {
+  const DType dtype = tensor.dtype();
+  if (dtype == DType::Bool) return tensor.integer_at(index) != 0 ? "true" : "false";
+  if (dtype == DType::U64) return std::to_string(tensor.elements<std::uint64_t>()[index]);
+  if (is_integer(dtype)) return std::to_string(tensor.integer_at(index));
+  const double value = tensor.double_at(index);
+  const bool as_it_is = dtype == DType::F64 || value == 0 || !std::isfinite(value);
+  return json_float(as_it_is ? value : shortest(static_cast<float>(value)));
+}
+
+std::string write_literal(const Tensor& tensor) {
+  std::vector<std::string> elements(tensor.size());
+  for (std::int64_t i = 0; i < tensor.size(); ++i) elements[i] = write_element(tensor, i);
+  return json_array(elements);
+}
+
+}  // namespace cleave

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "support/json.h"
+#include "tensor/tensor.h"
+
+/// Tensors as JSON: a number, or arrays nested to any depth.
+namespace cleave {
+
+DType read_dtype(const Json& name);
+
+/// Without `dtype`, it is bool, int64 or float32, as the elements suggest. With `shape`, the data may also be
+/// flat, or one value for all elements. Rejects ragged arrays, and an integer that the type cannot hold.
+Tensor read_literal(const Json& data, std::optional<DType> dtype = {},
+                    const std::optional<Extents>& shape = {});
+
+/// One element as JSON that reads back to the same value.
+std::string write_element(const Tensor& tensor, std::int64_t index);
+
+/// The elements as a flat array.
+std::string write_literal(const Tensor& tensor);
+
+}  // namespace cleave

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensor/tensor.h"
+
+namespace cleave {
+
+bool is_safetensors(std::string_view bytes);
+/// The tensors, sorted by name.
+std::vector<NamedTensor> parse_safetensors(std::string_view bytes);
+std::string serialize_safetensors(std::span<const NamedTensor> tensors);
+
+}  // namespace cleave
