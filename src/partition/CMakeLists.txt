@@ -1,0 +1,1 @@
+cleave_layer(partition USES graph)
