@@ -1,1 +1,3 @@
-cleave_layer(formats USES graph)
+find_package(Protobuf REQUIRED GLOBAL)
+find_package(ONNX REQUIRED GLOBAL)
+cleave_layer(formats USES graph PRIVATE onnx_proto)

@@ -1,11 +1,58 @@
 #include "formats/formats.h"
 
 #include "formats/json/json_graph.h"
+#include "formats/onnx/onnx_graph.h"
+#include "graph/verify.h"
+#include "support/error.h"
+#include "support/file.h"
+#include "tensor/npy.h"
+#include "tensor/npz.h"
+#include "tensor/safetensors.h"
 
 namespace cleave::formats {
 
+namespace fs = std::filesystem;
+
+Model parse_model(std::string_view bytes, const fs::path& path, std::string_view function) {
+  return located(path.string(), [&]() -> Model {
+    if (Json::starts_object(bytes))
+      return {read_json_graph(Json::parse(bytes), path.parent_path(), function), Format::Json};
+    Model model{read_onnx_graph(bytes, path.parent_path()), Format::Onnx};
+    if (function != "main") reject("there is no function '{}': an ONNX model has only 'main'", function);
+    return model;
+  });
+}
+
+Model load_model(const fs::path& path, std::string_view function) {
+  return parse_model(read_file(path), path, function);
+}
+
 graph::Graph parse_json_graph(std::string_view text) {
   return read_json_graph(Json::parse(text), ".", "main");
+}
+
+std::string_view extension_of(Format format) { return format == Format::Json ? ".json" : ".onnx"; }
+
+std::vector<File> serialize_model(const graph::Graph& graph, Format format, const std::string& name) {
+  graph::require_constants(graph);
+  return format == Format::Json ? write_json_graph(graph, name) : write_onnx_graph(graph, name);
+}
+
+void save_model(const graph::Graph& graph, Format format, const fs::path& path) {
+  const std::vector<File> files = serialize_model(graph, format, path.filename().string());
+  // The model comes last, so that it never names weights that are not there.
+  for (auto file = files.rbegin(); file != files.rend(); ++file)
+    write_file(path.parent_path() / file->name, file->bytes);
+}
+
+std::vector<NamedTensor> load_tensors(const fs::path& path) {
+  const std::string bytes = read_file(path);
+  return located(path.string(), [&]() -> std::vector<NamedTensor> {
+    if (is_npz(bytes)) return parse_npz(bytes);
+    if (is_npy(bytes)) return {{"", parse_npy(bytes)}};
+    if (is_safetensors(bytes)) return parse_safetensors(bytes);
+    return {read_onnx_tensor(bytes, path.parent_path())};
+  });
 }
 
 }  // namespace cleave::formats

@@ -27,6 +27,9 @@ struct File {
 /// One function of the model in a file, whose format is recognised by its content. Errors name the file.
 Model load_model(const std::filesystem::path& path, std::string_view function = "main");
 
+/// The same, for a file that has been read already.
+Model parse_model(std::string_view bytes, const std::filesystem::path& path, std::string_view function);
+
 /// The function `main` of a model in native JSON. Its weights file, if any, is sought in the current folder.
 graph::Graph parse_json_graph(std::string_view text);
 

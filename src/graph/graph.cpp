@@ -1,5 +1,6 @@
 #include "graph/graph.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "support/match.h"
@@ -49,6 +50,15 @@ void for_each_node(const Block& block, const std::function<void(const Node&)>& a
 std::vector<ValueId> reads_of(const Node& node) {
   ReadCollector collector;
   collector.visit(node);
+  return collector.reads;
+}
+
+std::vector<ValueId> constants_in_use(const Graph& graph) {
+  ReadCollector collector;
+  for (const Node& node : graph.body.nodes) collector.visit(node);
+  collector.read(graph.body.results);
+  std::erase_if(collector.reads, [&](ValueId id) { return !graph.values[id].constant; });
+  std::ranges::sort(collector.reads);
   return collector.reads;
 }
 

@@ -115,6 +115,9 @@ void for_each_node(const Block& block, const std::function<void(const Node&)>& a
 /// The values from outside the node that it or its blocks read, constants included, each once.
 std::vector<ValueId> reads_of(const Node& node);
 
+/// The constants that some node or block reads, in the order of their ids.
+std::vector<ValueId> constants_in_use(const Graph& graph);
+
 Type type_of(const Tensor& tensor);
 
 /// "float32[batch, 3]", with "?" for what is unknown.

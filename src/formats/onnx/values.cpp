@@ -1,0 +1,224 @@
+#include "formats/onnx/values.h"
+
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <fstream>
+
+#include "formats/onnx/onnx_graph.h"
+#include "formats/side_file.h"
+#include "support/error.h"
+#include "tensor/convert.h"
+
+namespace cleave::formats {
+namespace {
+
+namespace fs = std::filesystem;
+using Proto = onnx::TensorProto;
+
+/// In DType's order.
+constexpr std::array<int, 13> kTypeCodes{
+    Proto::BOOL,   Proto::INT8,   Proto::INT16,   Proto::INT32,    Proto::INT64, Proto::UINT8, Proto::UINT16,
+    Proto::UINT32, Proto::UINT64, Proto::FLOAT16, Proto::BFLOAT16, Proto::FLOAT, Proto::DOUBLE};
+
+std::optional<DType> dtype_of(int code) {
+  const auto* found = std::ranges::find(kTypeCodes, code);
+  if (found == kTypeCodes.end()) return std::nullopt;
+  return static_cast<DType>(found - kTypeCodes.begin());
+}
+
+int code_of(DType dtype) { return kTypeCodes.at(static_cast<int>(dtype)); }
+
+std::string type_name(int code) {
+  // The schema that cleave is built with may be older than these.
+  constexpr int kFirstNewer = 17;
+  constexpr std::array<const char*, 8> kNewer{"FLOAT8E4M3FN",   "FLOAT8E4M3FNUZ", "FLOAT8E5M2",
+                                              "FLOAT8E5M2FNUZ", "UINT4",          "INT4",
+                                              "FLOAT4E2M1",     "FLOAT8E8M0"};
+  if (code >= kFirstNewer && code - kFirstNewer < std::ssize(kNewer)) return kNewer.at(code - kFirstNewer);
+  return Proto::DataType_IsValid(code) ? Proto::DataType_Name(code) : std::to_string(code);
+}
+
+/// The field that holds elements of type T where there is no raw data.
+template <typename T>
+const auto& typed_field(const Proto& proto) {
+  if constexpr (std::is_same_v<T, float>) {
+    return proto.float_data();
+  } else if constexpr (std::is_same_v<T, double>) {
+    return proto.double_data();
+  } else if constexpr (std::is_same_v<T, std::int64_t>) {
+    return proto.int64_data();
+  } else if constexpr (std::is_same_v<T, std::uint32_t> || std::is_same_v<T, std::uint64_t>) {
+    return proto.uint64_data();
+  } else {
+    return proto.int32_data();
+  }
+}
+
+template <typename T>
+Tensor read_typed_field(const Proto& proto, DType dtype, const Extents& shape) {
+  const auto& field = typed_field<T>(proto);
+  if (field.size() != element_count(shape)) {
+    reject("shape {} needs {} values, but there are {}", to_string(shape), element_count(shape),
+           field.size());
+  }
+  Tensor tensor(dtype, shape);
+  T* element = tensor.elements<T>().data();
+  for (const auto value : field) {
+    if constexpr (kIsHalf<T>) {
+      element++->bits = static_cast<std::uint16_t>(value);
+    } else {
+      *element++ = static_cast<T>(value);
+    }
+  }
+  return tensor;
+}
+
+std::string_view external_entry(const Proto& proto, std::string_view key) {
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == key) return entry.value();
+  }
+  return {};
+}
+
+std::int64_t external_number(const Proto& proto, std::string_view key, std::int64_t otherwise) {
+  const std::string_view text = external_entry(proto, key);
+  if (text.empty()) return otherwise;
+  std::int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || number < 0) {
+    reject("its external {} is '{}', which is no count of bytes", key, text);
+  }
+  return number;
+}
+
+graph::DraftConstant read_external(const Proto& proto, DType dtype, const Extents& shape,
+                                   const fs::path& folder) {
+  const fs::path path = side_file(folder, external_entry(proto, "location"));
+  std::error_code error;
+  const auto file_size = static_cast<std::int64_t>(fs::file_size(path, error));
+  if (error) {
+    return {.tensor = graph::stand_in(dtype, shape),
+            .missing = fmt::format("cannot read its elements from {}: {}", path.string(), error.message())};
+  }
+  const std::int64_t needed = element_count(shape) * size_of(dtype);
+  const std::int64_t offset = external_number(proto, "offset", 0);
+  const std::int64_t length = external_number(proto, "length", needed);
+  if (length != needed) reject("it needs {} bytes, but its external length is {}", needed, length);
+  if (length > file_size - offset) {
+    reject("it needs {} bytes from offset {} of {}, which has {}; is that file truncated?", length, offset,
+           path.string(), file_size);
+  }
+  Tensor tensor(dtype, shape);
+  std::ifstream file(path, std::ios::binary);
+  if (!file.seekg(offset).read(reinterpret_cast<char*>(tensor.data()), length))
+    reject("cannot read {}", path.string());
+  return {.tensor = dtype == DType::Bool ? Tensor::from_bytes(dtype, shape, tensor.bytes()) : tensor};
+}
+
+/// The position of each of a sparse tensor's values. `indices` holds either positions or coordinates.
+std::vector<std::int64_t> sparse_positions(const Tensor& indices, std::int64_t count, const Extents& shape) {
+  const Extents bounds = indices.rank() == 1 ? Extents{element_count(shape)} : shape;
+  if (indices.size() != count * std::ssize(bounds))
+    reject("{} values have indices {}", count, describe(indices));
+  std::vector<std::int64_t> positions(count);
+  std::int64_t next = 0;
+  for (std::int64_t& position : positions) {
+    for (const std::int64_t bound : bounds) {
+      const std::int64_t index = indices.integer_at(next++);
+      if (index < 0 || index >= bound) reject("index {} lies outside shape {}", index, to_string(shape));
+      position = position * bound + index;
+    }
+  }
+  return positions;
+}
+
+graph::Size read_size(const onnx::TensorShapeProto::Dimension& size) {
+  if (size.has_dim_value() && size.dim_value() >= 0) return size.dim_value();
+  // Exporters write "?" or "-1" for sizes that have nothing to do with each other.
+  if (size.dim_param().find_first_not_of("?-0123456789 ") != std::string::npos) return size.dim_param();
+  return {};
+}
+
+}  // namespace
+
+graph::DraftConstant read_constant(const Proto& proto, const fs::path& folder) {
+  const std::optional<DType> dtype = dtype_of(proto.data_type());
+  if (!dtype)
+    return {.missing = fmt::format("its element type {} is not supported", type_name(proto.data_type()))};
+  const Extents shape(proto.dims().begin(), proto.dims().end());
+  if (proto.data_location() == Proto::EXTERNAL) return read_external(proto, *dtype, shape, folder);
+  if (!proto.raw_data().empty()) {
+    return {.tensor = Tensor::from_bytes(*dtype, shape, std::as_bytes(std::span(proto.raw_data())))};
+  }
+  return {.tensor =
+              dispatch(*dtype, [&]<typename T>(T) { return read_typed_field<T>(proto, *dtype, shape); })};
+}
+
+graph::DraftConstant read_constant(const onnx::SparseTensorProto& proto, const fs::path& folder) {
+  const Tensor values = read_tensor(proto.values(), folder);
+  Tensor dense(values.dtype(), Extents(proto.dims().begin(), proto.dims().end()));
+  const std::int64_t width = size_of(values.dtype());
+  const std::byte* value = values.data();
+  for (const auto position :
+       sparse_positions(read_tensor(proto.indices(), folder), values.size(), dense.shape())) {
+    std::copy_n(value, width, dense.data() + position * width);
+    value += width;
+  }
+  return {.tensor = dense};
+}
+
+Tensor read_tensor(const Proto& proto, const fs::path& folder) {
+  const graph::DraftConstant constant = read_constant(proto, folder);
+  if (!constant.missing.empty()) unsupported("{}", constant.missing);
+  return constant.tensor;
+}
+
+NamedTensor read_onnx_tensor(std::string_view bytes, const fs::path& folder) {
+  Proto proto;
+  if (!proto.ParseFromString(std::string(bytes)) || proto.data_type() == Proto::UNDEFINED) {
+    reject("this is no .npz, .npy, .safetensors or ONNX .pb tensor file, or it is truncated");
+  }
+  return {proto.name(), read_tensor(proto, folder)};
+}
+
+graph::Type read_type(const onnx::TypeProto& proto) {
+  graph::Type type{.sequence = false, .optional = proto.has_optional_type()};
+  const onnx::TypeProto& present = type.optional ? proto.optional_type().elem_type() : proto;
+  type.sequence = present.has_sequence_type();
+  const auto& tensor = (type.sequence ? present.sequence_type().elem_type() : present).tensor_type();
+  type.dtype = dtype_of(tensor.elem_type());
+  if (tensor.has_shape()) {
+    type.shape.emplace();
+    for (const auto& size : tensor.shape().dim()) type.shape->push_back(read_size(size));
+  }
+  return type;
+}
+
+void write_tensor_header(const Tensor& tensor, Proto& proto) {
+  proto.set_data_type(code_of(tensor.dtype()));
+  for (const std::int64_t size : tensor.shape()) proto.add_dims(size);
+}
+
+void write_tensor(const Tensor& tensor, Proto& proto) {
+  write_tensor_header(tensor, proto);
+  proto.mutable_raw_data()->assign(reinterpret_cast<const char*>(tensor.data()), tensor.byte_size());
+}
+
+void write_type(const graph::Type& type, onnx::TypeProto& proto) {
+  onnx::TypeProto* inner = &proto;
+  if (type.optional) inner = inner->mutable_optional_type()->mutable_elem_type();
+  if (type.sequence) inner = inner->mutable_sequence_type()->mutable_elem_type();
+  inner->mutable_tensor_type()->set_elem_type(code_of(type.dtype.value()));
+  if (!type.shape) return;
+  auto* shape = inner->mutable_tensor_type()->mutable_shape();
+  for (const graph::Size& size : *type.shape) {
+    auto* dimension = shape->add_dim();
+    if (const auto* number = std::get_if<std::int64_t>(&size)) dimension->set_dim_value(*number);
+    if (const auto* symbol = std::get_if<std::string>(&size)) dimension->set_dim_param(*symbol);
+  }
+}
+
+}  // namespace cleave::formats
