@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+/// NVRTC. An architecture is a compute capability times ten: 90 for an H100.
+namespace cleave::cuda {
+
+/// Why the code that NVRTC makes cannot run on this GPU and driver. Empty if it can.
+std::string why_unsupported(int architecture, int driver_version);
+
+/// A cubin. For a GPU that NVRTC does not know, PTX for the nearest older one, which the driver finishes.
+std::string compile(const char* source, int architecture);
+
+}  // namespace cleave::cuda

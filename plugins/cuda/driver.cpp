@@ -1,0 +1,40 @@
+#include "cuda/driver.h"
+
+#include <dlfcn.h>
+
+#include "boundary.h"
+
+namespace cleave::cuda {
+
+DriverLibrary::DriverLibrary() : handle_(dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) {
+  if (handle_ == nullptr) {
+    throw std::runtime_error(std::string("no NVIDIA driver is installed (") + dlerror() + ")");
+  }
+}
+
+void* DriverLibrary::find(const char* name) const {
+  void* function = dlsym(handle_, name);
+  if (function == nullptr)
+    throw std::runtime_error(std::string("the NVIDIA driver is too old to have ") + name);
+  return function;
+}
+
+const Driver& driver() {
+  static const Driver kDriver;
+  return kDriver;
+}
+
+void check(CUresult code, std::string_view call) {
+  if (code == CUDA_SUCCESS) return;
+  const char* name = nullptr;
+  const char* meaning = nullptr;
+  driver().cuGetErrorName(code, &name);
+  driver().cuGetErrorString(code, &meaning);
+  std::string message = std::string(call) + " failed with ";
+  message += name != nullptr ? name : "CUDA error " + std::to_string(code);
+  if (meaning != nullptr) message += std::string(": ") + meaning;
+  if (code == CUDA_ERROR_OUT_OF_MEMORY) throw plugin::OutOfMemory(message);
+  throw std::runtime_error(message);
+}
+
+}  // namespace cleave::cuda

@@ -1,0 +1,277 @@
+// NVIDIA GPUs, through the driver API. Every handle but the device's is CUDA's own.
+
+#include <array>
+#include <bit>
+#include <limits>
+#include <memory>
+#include <tuple>
+#include <vector>
+
+#include "boundary.h"
+#include "cuda/compiler.h"
+#include "cuda/driver.h"
+
+struct CleaveDevice {
+  CUdevice id = 0;
+  int architecture = 0;
+  /// The primary context, so that memory can be shared with other libraries in the process.
+  CUcontext context = nullptr;
+  /// Kept between launches, so that one allocates nothing.
+  std::vector<void*> arguments;
+};
+
+namespace cleave::cuda {
+namespace {
+
+using plugin::Completion;
+using plugin::with_status;
+using std::size_t;
+
+CUdeviceptr native(CleaveBuffer* buffer) { return std::bit_cast<CUdeviceptr>(buffer); }
+CUmodule native(CleaveModule* module) { return reinterpret_cast<CUmodule>(module); }
+CUfunction native(CleaveFunction* function) { return reinterpret_cast<CUfunction>(function); }
+CUstream native(CleaveQueue* queue) { return reinterpret_cast<CUstream>(queue); }
+CUevent native(CleaveEvent* event) { return reinterpret_cast<CUevent>(event); }
+
+/// Makes the device's context current, and then restores the thread's own: it may be the embedding program's.
+class Current {
+ public:
+  explicit Current(const CleaveDevice* device) {
+    check(driver().cuCtxPushCurrent(device->context), "cuCtxPushCurrent");
+  }
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+  ~Current() {
+    CUcontext popped = nullptr;
+    driver().cuCtxPopCurrent(&popped);
+  }
+};
+
+/// Never throws: a release fails only once the context is lost, and its resources with it.
+template <typename Handle>
+void release(CleaveDevice* device, CUresult (*destroy)(Handle), Handle handle) {
+  if (driver().cuCtxPushCurrent(device->context) != CUDA_SUCCESS) return;
+  destroy(handle);
+  CUcontext popped = nullptr;
+  driver().cuCtxPopCurrent(&popped);
+}
+
+struct Hardware {
+  CUdevice id = 0;
+  int architecture = 0;
+  size_t memory_bytes = 0;
+  std::array<char, 256> name{};
+  std::string unavailable;
+};
+
+int attribute(CUdevice device, CUdevice_attribute which) {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, which, device), "cuDeviceGetAttribute");
+  return value;
+}
+
+Hardware inspect(int index) {
+  Hardware gpu;
+  check(driver().cuDeviceGet(&gpu.id, index), "cuDeviceGet");
+  check(driver().cuDeviceGetName(gpu.name.data(), static_cast<int>(gpu.name.size()), gpu.id),
+        "cuDeviceGetName");
+  check(driver().cuDeviceTotalMem(&gpu.memory_bytes, gpu.id), "cuDeviceTotalMem");
+  gpu.architecture = 10 * attribute(gpu.id, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                     attribute(gpu.id, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  int version = 0;
+  check(driver().cuDriverGetVersion(&version), "cuDriverGetVersion");
+  gpu.unavailable = why_unsupported(gpu.architecture, version);
+  return gpu;
+}
+
+std::vector<Hardware> find_hardware() {
+  check(driver().cuInit(0), "cuInit");
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "cuDeviceGetCount");
+  if (count == 0) throw std::runtime_error("the NVIDIA driver found no GPU");
+  std::vector<Hardware> found(count);
+  for (int index = 0; index < count; ++index) found[index] = inspect(index);
+  return found;
+}
+
+const std::vector<Hardware>& hardware() {
+  static const std::vector<Hardware> kFound = find_hardware();
+  return kFound;
+}
+
+void count(std::int32_t* result) { *result = static_cast<std::int32_t>(hardware().size()); }
+
+void describe(std::int32_t index, CleaveDeviceInfo* info) {
+  const Hardware& gpu = hardware().at(index);
+  info->description = gpu.name.data();
+  info->unavailable = gpu.unavailable.empty() ? nullptr : gpu.unavailable.c_str();
+  info->memory_bytes = gpu.memory_bytes;
+  info->language = CLEAVE_LANGUAGE_CUDA;
+  info->is_gpu = 1;
+}
+
+void open(std::int32_t index, CleaveDevice** result) {
+  const Hardware& gpu = hardware().at(index);
+  auto device = std::make_unique<CleaveDevice>(CleaveDevice{.id = gpu.id, .architecture = gpu.architecture});
+  check(driver().cuDevicePrimaryCtxRetain(&device->context, gpu.id), "cuDevicePrimaryCtxRetain");
+  *result = device.release();
+}
+
+void close(CleaveDevice* device) {
+  driver().cuDevicePrimaryCtxRelease(device->id);
+  delete device;
+}
+
+void allocate(CleaveDevice* device, size_t size, CleaveBuffer** result) {
+  const Current current(device);
+  CUdeviceptr address = 0;
+  check(driver().cuMemAlloc(&address, size), "cuMemAlloc");
+  *result = std::bit_cast<CleaveBuffer*>(address);
+}
+
+void allocate_host(CleaveDevice* device, size_t size, void** result) {
+  const Current current(device);
+  check(driver().cuMemAllocHost(result, size), "cuMemAllocHost");
+}
+
+void build(CleaveDevice* device, const char* source, CleaveModule** result) {
+  const std::string image = compile(source, device->architecture);
+  const Current current(device);
+  CUmodule module = nullptr;
+  check(driver().cuModuleLoadData(&module, image.c_str()), "cuModuleLoadData");
+  *result = reinterpret_cast<CleaveModule*>(module);
+}
+
+void find_function(CleaveDevice* device, CleaveModule* module, const char* name, CleaveFunction** result) {
+  const Current current(device);
+  CUfunction function = nullptr;
+  check(driver().cuModuleGetFunction(&function, native(module), name),
+        std::string("cuModuleGetFunction(") + name + ")");
+  *result = reinterpret_cast<CleaveFunction*>(function);
+}
+
+void create_queue(CleaveDevice* device, CleaveQueue** result) {
+  const Current current(device);
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
+  *result = reinterpret_cast<CleaveQueue*>(stream);
+}
+
+void upload(CleaveDevice* device, CleaveQueue* queue, CleaveBuffer* to, size_t offset, const void* from,
+            size_t size) {
+  const Current current(device);
+  check(driver().cuMemcpyHtoDAsync(native(to) + offset, from, size, native(queue)), "cuMemcpyHtoDAsync");
+}
+
+void download(CleaveDevice* device, CleaveQueue* queue, void* to, CleaveBuffer* from, size_t offset,
+              size_t size) {
+  const Current current(device);
+  check(driver().cuMemcpyDtoHAsync(to, native(from) + offset, size, native(queue)), "cuMemcpyDtoHAsync");
+}
+
+void copy(CleaveDevice* device, CleaveQueue* queue, CleaveBuffer* to, size_t to_offset, CleaveBuffer* from,
+          size_t from_offset, size_t size) {
+  const Current current(device);
+  check(driver().cuMemcpyDtoDAsync(native(to) + to_offset, native(from) + from_offset, size, native(queue)),
+        "cuMemcpyDtoDAsync");
+}
+
+void launch(CleaveDevice* device, CleaveQueue* queue, const CleaveLaunch* work) {
+  if (work->groups > std::numeric_limits<std::int32_t>::max()) {
+    throw std::runtime_error("a launch of " + std::to_string(work->groups) + " blocks is over CUDA's limit");
+  }
+  // The driver only reads through these. A buffer's handle has the bits of its address.
+  std::vector<void*>& arguments = device->arguments;
+  arguments.clear();
+  for (size_t i = 0; i < work->buffer_count; ++i) {
+    arguments.push_back(static_cast<void*>(const_cast<CleaveBuffer**>(&work->buffers[i])));
+  }
+  for (size_t i = 0; i < work->scalar_count; ++i) {
+    arguments.push_back(const_cast<std::int64_t*>(&work->scalars[i]));
+  }
+  const Current current(device);
+  check(driver().cuLaunchKernel(native(work->function), work->groups, 1, 1, work->group_size, 1, 1, 0,
+                                native(queue), arguments.data(), nullptr),
+        "cuLaunchKernel");
+}
+
+void CUDA_CB complete(CUstream, CUresult status, void* data) {
+  const std::unique_ptr<Completion> completion(static_cast<Completion*>(data));
+  completion->callback(completion->context, status == CUDA_SUCCESS ? CLEAVE_OK : CLEAVE_FAILED);
+}
+
+void notify(CleaveDevice* device, CleaveQueue* queue, CleaveCallback callback, void* context) {
+  const Current current(device);
+  auto completion = std::make_unique<Completion>(Completion{callback, context});
+  // The newer cuLaunchHostFunc does not call back after an error, which would leave the waiter hanging.
+  check(driver().cuStreamAddCallback(native(queue), complete, completion.get(), 0), "cuStreamAddCallback");
+  std::ignore = completion.release();
+}
+
+void record_event(CleaveDevice* device, CleaveQueue* queue, CleaveEvent** result) {
+  const Current current(device);
+  CUevent event = nullptr;
+  check(driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "cuEventCreate");
+  const CUresult code = driver().cuEventRecord(event, native(queue));
+  if (code != CUDA_SUCCESS) driver().cuEventDestroy(event);
+  check(code, "cuEventRecord");
+  *result = reinterpret_cast<CleaveEvent*>(event);
+}
+
+void order_after(CleaveDevice* device, CleaveQueue* queue, CleaveEvent* event) {
+  const Current current(device);
+  check(driver().cuStreamWaitEvent(native(queue), native(event), 0), "cuStreamWaitEvent");
+}
+
+void wait_event(CleaveDevice* device, CleaveEvent* event) {
+  const Current current(device);
+  check(driver().cuEventSynchronize(native(event)), "cuEventSynchronize");
+}
+
+void release_buffer(CleaveDevice* device, CleaveBuffer* buffer) {
+  release(device, driver().cuMemFree, native(buffer));
+}
+void release_host(CleaveDevice* device, void* memory) { release(device, driver().cuMemFreeHost, memory); }
+void release_module(CleaveDevice* device, CleaveModule* module) {
+  release(device, driver().cuModuleUnload, native(module));
+}
+void release_queue(CleaveDevice* device, CleaveQueue* queue) {
+  release(device, driver().cuStreamDestroy, native(queue));
+}
+void release_event(CleaveDevice* device, CleaveEvent* event) {
+  release(device, driver().cuEventDestroy, native(event));
+}
+
+constexpr CleaveDeviceApi kDevices{
+    .struct_size = sizeof(CleaveDeviceApi),
+    .count = with_status<count>,
+    .describe = with_status<describe>,
+    .open = with_status<open>,
+    .close = close,
+    .allocate = with_status<allocate>,
+    .release_buffer = release_buffer,
+    .allocate_host = with_status<allocate_host>,
+    .release_host = release_host,
+    .build = with_status<build>,
+    .release_module = release_module,
+    .find_function = with_status<find_function>,
+    .create_queue = with_status<create_queue>,
+    .release_queue = release_queue,
+    .upload = with_status<upload>,
+    .download = with_status<download>,
+    .copy = with_status<copy>,
+    .launch = with_status<launch>,
+    .notify = with_status<notify>,
+    .record_event = with_status<record_event>,
+    .release_event = release_event,
+    .order_after = with_status<order_after>,
+    .wait_event = with_status<wait_event>,
+};
+
+constexpr CleavePlugin kPlugin{sizeof(CleavePlugin), CLEAVE_ABI_VERSION, "cuda", plugin::last_error,
+                               &kDevices};
+
+}  // namespace
+}  // namespace cleave::cuda
+
+const CleavePlugin* cleave_plugin() { return &cleave::cuda::kPlugin; }

@@ -1,0 +1,7 @@
+find_package(OpenCL QUIET)
+if(OpenCL_FOUND)
+  cleave_plugin(opencl OpenCL::OpenCL)
+  target_compile_definitions(cleave_plugin_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
+else()
+  message(STATUS "No OpenCL headers (ocl-icd-opencl-dev): leaving out the OpenCL plugin")
+endif()

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <CL/cl.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace cleave::opencl {
+
+/// Throws unless `code`, which `call` returned, means success.
+void check(cl_int code, const char* call);
+
+struct Hardware {
+  cl_platform_id platform = nullptr;
+  cl_device_id id = nullptr;
+  std::string description;
+  /// Why it cannot be used. Empty if it can.
+  std::string unavailable;
+  std::string build_options;
+  std::uint64_t memory_bytes = 0;
+  bool is_gpu = false;
+};
+
+/// The devices of every platform, real GPUs first. Throws if there is none.
+const std::vector<Hardware>& hardware();
+
+}  // namespace cleave::opencl

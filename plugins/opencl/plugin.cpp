@@ -1,0 +1,222 @@
+// OpenCL 1.2 devices. Buffers, functions, queues and events are OpenCL's own handles.
+
+#include <cstdlib>
+#include <memory>
+#include <tuple>
+
+#include "boundary.h"
+#include "opencl/platform.h"
+
+struct CleaveDevice {
+  const cleave::opencl::Hardware& hardware;
+  cl_context context;
+};
+
+struct CleaveModule {
+  CleaveModule() = default;
+  CleaveModule(const CleaveModule&) = delete;
+  CleaveModule& operator=(const CleaveModule&) = delete;
+  ~CleaveModule() {
+    for (cl_kernel kernel : kernels) clReleaseKernel(kernel);
+    if (program != nullptr) clReleaseProgram(program);
+  }
+
+  cl_program program = nullptr;
+  std::vector<cl_kernel> kernels;
+};
+
+namespace cleave::opencl {
+namespace {
+
+using plugin::Completion;
+using plugin::with_status;
+using std::size_t;
+
+cl_mem native(CleaveBuffer* buffer) { return reinterpret_cast<cl_mem>(buffer); }
+cl_kernel native(CleaveFunction* function) { return reinterpret_cast<cl_kernel>(function); }
+cl_command_queue native(CleaveQueue* queue) { return reinterpret_cast<cl_command_queue>(queue); }
+cl_event native(CleaveEvent* event) { return reinterpret_cast<cl_event>(event); }
+
+/// Calls one of the functions that return an object, and their status through a last argument.
+template <typename Function, typename... Args>
+auto create(const char* call, Function function, Args... args) {
+  cl_int code = CL_SUCCESS;
+  auto* object = function(args..., &code);
+  check(code, call);
+  return object;
+}
+
+/// A driver may hold commands back until it is told to submit them.
+void submit(CleaveQueue* queue, cl_int code, const char* call) {
+  check(code, call);
+  check(clFlush(native(queue)), "clFlush");
+}
+
+void count(std::int32_t* result) { *result = static_cast<std::int32_t>(hardware().size()); }
+
+void describe(std::int32_t index, CleaveDeviceInfo* info) {
+  const Hardware& device = hardware().at(index);
+  info->description = device.description.c_str();
+  info->unavailable = device.unavailable.empty() ? nullptr : device.unavailable.c_str();
+  info->memory_bytes = device.memory_bytes;
+  info->language = CLEAVE_LANGUAGE_OPENCL;
+  info->is_gpu = device.is_gpu ? 1 : 0;
+}
+
+void open(std::int32_t index, CleaveDevice** result) {
+  const Hardware& device = hardware().at(index);
+  const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
+                                              reinterpret_cast<cl_context_properties>(device.platform), 0};
+  *result = new CleaveDevice{
+      device, create("clCreateContext", clCreateContext, properties, 1, &device.id, nullptr, nullptr)};
+}
+
+void close(CleaveDevice* device) {
+  clReleaseContext(device->context);
+  delete device;
+}
+
+void allocate(CleaveDevice* device, size_t size, CleaveBuffer** result) {
+  *result = reinterpret_cast<CleaveBuffer*>(
+      create("clCreateBuffer", clCreateBuffer, device->context, CL_MEM_READ_WRITE, size, nullptr));
+}
+
+/// OpenCL has no portable way to pin memory.
+void allocate_host(CleaveDevice*, size_t size, void** result) {
+  *result = std::malloc(size);
+  if (*result == nullptr) throw plugin::OutOfMemory("the host is out of memory");
+}
+
+std::string build_log(const CleaveDevice& device, cl_program program) {
+  size_t size = 0;
+  clGetProgramBuildInfo(program, device.hardware.id, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
+  std::vector<char> log(size + 1);
+  clGetProgramBuildInfo(program, device.hardware.id, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
+  return log.data();
+}
+
+void build(CleaveDevice* device, const char* source, CleaveModule** result) {
+  auto module = std::make_unique<CleaveModule>();
+  module->program =
+      create("clCreateProgramWithSource", clCreateProgramWithSource, device->context, 1, &source, nullptr);
+  const cl_int code = clBuildProgram(module->program, 1, &device->hardware.id,
+                                     device->hardware.build_options.c_str(), nullptr, nullptr);
+  if (code == CL_BUILD_PROGRAM_FAILURE) {
+    throw std::runtime_error("the kernels do not compile:\n" + build_log(*device, module->program));
+  }
+  check(code, "clBuildProgram");
+  *result = module.release();
+}
+
+void find_function(CleaveDevice*, CleaveModule* module, const char* name, CleaveFunction** result) {
+  const std::string call = std::string("clCreateKernel(") + name + ")";
+  module->kernels.push_back(create(call.c_str(), clCreateKernel, module->program, name));
+  *result = reinterpret_cast<CleaveFunction*>(module->kernels.back());
+}
+
+void create_queue(CleaveDevice* device, CleaveQueue** result) {
+  *result = reinterpret_cast<CleaveQueue*>(
+      create("clCreateCommandQueue", clCreateCommandQueue, device->context, device->hardware.id, 0));
+}
+
+void upload(CleaveDevice*, CleaveQueue* queue, CleaveBuffer* to, size_t offset, const void* from,
+            size_t size) {
+  check(clEnqueueWriteBuffer(native(queue), native(to), CL_FALSE, offset, size, from, 0, nullptr, nullptr),
+        "clEnqueueWriteBuffer");
+}
+
+void download(CleaveDevice*, CleaveQueue* queue, void* to, CleaveBuffer* from, size_t offset, size_t size) {
+  check(clEnqueueReadBuffer(native(queue), native(from), CL_FALSE, offset, size, to, 0, nullptr, nullptr),
+        "clEnqueueReadBuffer");
+}
+
+void copy(CleaveDevice*, CleaveQueue* queue, CleaveBuffer* to, size_t to_offset, CleaveBuffer* from,
+          size_t from_offset, size_t size) {
+  check(clEnqueueCopyBuffer(native(queue), native(from), native(to), from_offset, to_offset, size, 0, nullptr,
+                            nullptr),
+        "clEnqueueCopyBuffer");
+}
+
+void launch(CleaveDevice*, CleaveQueue* queue, const CleaveLaunch* work) {
+  cl_kernel kernel = native(work->function);
+  cl_uint position = 0;
+  for (size_t i = 0; i < work->buffer_count; ++i) {
+    cl_mem buffer = native(work->buffers[i]);
+    check(clSetKernelArg(kernel, position++, sizeof(cl_mem), static_cast<void*>(&buffer)), "clSetKernelArg");
+  }
+  for (size_t i = 0; i < work->scalar_count; ++i) {
+    check(clSetKernelArg(kernel, position++, sizeof(cl_long), &work->scalars[i]), "clSetKernelArg");
+  }
+  const size_t local = work->group_size;
+  const size_t global = work->groups * local;
+  submit(queue,
+         clEnqueueNDRangeKernel(native(queue), kernel, 1, nullptr, &global, &local, 0, nullptr, nullptr),
+         "clEnqueueNDRangeKernel");
+}
+
+void record_event(CleaveDevice*, CleaveQueue* queue, CleaveEvent** result) {
+  cl_event event = nullptr;
+  submit(queue, clEnqueueMarkerWithWaitList(native(queue), 0, nullptr, &event),
+         "clEnqueueMarkerWithWaitList");
+  *result = reinterpret_cast<CleaveEvent*>(event);
+}
+
+void CL_CALLBACK complete(cl_event, cl_int status, void* data) {
+  const std::unique_ptr<Completion> completion(static_cast<Completion*>(data));
+  completion->callback(completion->context, status == CL_COMPLETE ? CLEAVE_OK : CLEAVE_FAILED);
+}
+
+void notify(CleaveDevice* device, CleaveQueue* queue, CleaveCallback callback, void* context) {
+  auto completion = std::make_unique<Completion>(Completion{callback, context});
+  CleaveEvent* event = nullptr;
+  record_event(device, queue, &event);
+  const cl_int code = clSetEventCallback(native(event), CL_COMPLETE, complete, completion.get());
+  // An event is not destroyed before its callbacks have run.
+  clReleaseEvent(native(event));
+  check(code, "clSetEventCallback");
+  std::ignore = completion.release();
+}
+
+void order_after(CleaveDevice*, CleaveQueue* queue, CleaveEvent* event) {
+  cl_event awaited = native(event);
+  check(clEnqueueBarrierWithWaitList(native(queue), 1, &awaited, nullptr), "clEnqueueBarrierWithWaitList");
+}
+
+void wait_event(CleaveDevice*, CleaveEvent* event) {
+  cl_event awaited = native(event);
+  check(clWaitForEvents(1, &awaited), "clWaitForEvents");
+}
+
+constexpr CleaveDeviceApi kDevices{
+    .struct_size = sizeof(CleaveDeviceApi),
+    .count = with_status<count>,
+    .describe = with_status<describe>,
+    .open = with_status<open>,
+    .close = close,
+    .allocate = with_status<allocate>,
+    .release_buffer = [](CleaveDevice*, CleaveBuffer* buffer) { clReleaseMemObject(native(buffer)); },
+    .allocate_host = with_status<allocate_host>,
+    .release_host = [](CleaveDevice*, void* memory) { std::free(memory); },
+    .build = with_status<build>,
+    .release_module = [](CleaveDevice*, CleaveModule* module) { delete module; },
+    .find_function = with_status<find_function>,
+    .create_queue = with_status<create_queue>,
+    .release_queue = [](CleaveDevice*, CleaveQueue* queue) { clReleaseCommandQueue(native(queue)); },
+    .upload = with_status<upload>,
+    .download = with_status<download>,
+    .copy = with_status<copy>,
+    .launch = with_status<launch>,
+    .notify = with_status<notify>,
+    .record_event = with_status<record_event>,
+    .release_event = [](CleaveDevice*, CleaveEvent* event) { clReleaseEvent(native(event)); },
+    .order_after = with_status<order_after>,
+    .wait_event = with_status<wait_event>,
+};
+
+constexpr CleavePlugin kPlugin{sizeof(CleavePlugin), CLEAVE_ABI_VERSION, "opencl", plugin::last_error,
+                               &kDevices};
+
+}  // namespace
+}  // namespace cleave::opencl
+
+const CleavePlugin* cleave_plugin() { return &cleave::opencl::kPlugin; }
