@@ -1,0 +1,1 @@
+cleave_layer(codegen_gpu USES kernel)

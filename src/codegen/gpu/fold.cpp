@@ -1,0 +1,138 @@
+#include "codegen/gpu/fold.h"
+
+#include "codegen/gpu/scalar.h"
+
+namespace cleave::codegen::gpu {
+namespace {
+
+using fmt::format;
+using ir::ReduceOp;
+using ir::ScalarOp;
+
+/// A float32 sum drifts once its terms are small beside it, so a long one is taken in runs of this many.
+constexpr int kRunLength = 2048;
+
+/// A partial result, as C expressions. Only ArgMin and ArgMax have a position.
+struct Partial {
+  std::string value;
+  std::string position;
+};
+
+class FoldWriter {
+ public:
+  FoldWriter(Body& body, ExprId id, Team team)
+      : body_(body),
+        id_(id),
+        fold_(*body.kernel().exprs[id].as<kernel::Fold>()),
+        type_(body.kernel().exprs[fold_.operand].type),
+        team_(team),
+        mine_{format("fold{}", id), format("position{}", id)} {}
+
+  std::string write() {
+    body_.line("{} {} = {};", type_name(type_), mine_.value, identity(fold_.op, type_));
+    // Position 0 is right even if no element beats the identity: then they all equal it.
+    if (finds_position(fold_.op)) body_.line("i64 {} = 0;", mine_.position);
+    if (is_long_sum()) {
+      sum_in_runs();
+    } else {
+      for_each_element([&] { take_element(); });
+    }
+    if (team_.lanes > 1) merge_lanes();
+    return finds_position(fold_.op) ? mine_.position : mine_.value;
+  }
+
+ private:
+  bool is_long_sum() const {
+    const auto count = volume(fold_.axes).constant();
+    return fold_.op == ReduceOp::Sum && type_ == DType::F32 && (!count || *count / team_.lanes > kRunLength);
+  }
+
+  void for_each_element(const Body::Inside& inside) {
+    body_.spread(fold_.axes, Exprs(&fold_.operand, 1), team_, inside);
+  }
+
+  void sum_in_runs() {
+    body_.line("f32 runs{} = 0;", id_);
+    body_.line("i32 terms{} = 0;", id_);
+    for_each_element([&] {
+      take_element();
+      body_.block(format("if (++terms{} == {})", id_, kRunLength), [&] {
+        body_.line("runs{} += {};", id_, mine_.value);
+        body_.line("{} = 0;", mine_.value);
+        body_.line("terms{} = 0;", id_);
+      });
+    });
+    body_.line("{} += runs{};", mine_.value, id_);
+  }
+
+  void take_element() {
+    const auto* term = body_.kernel().exprs[fold_.operand].as<kernel::Apply>();
+    if (fold_.op == ReduceOp::Sum && term != nullptr && term->op == ScalarOp::Mul) {
+      body_.line("{} = {};", mine_.value,
+                 multiply_add(body_.spelling(), type_, Body::name(term->operands[0]),
+                              Body::name(term->operands[1]), mine_.value));
+    } else {
+      merge(mine_,
+            {Body::name(fold_.operand), fold_.axes.empty() ? "0" : body_.index()(fold_.axes[0].index)});
+    }
+  }
+
+  /// A tree in shared memory. The last barrier frees the memory for the next Fold.
+  void merge_lanes() {
+    const std::string values = format("partial_{}", type_name(type_));
+    body_.share(type_, format("{}[{}]", values, kGroupSize));
+    if (finds_position(fold_.op)) body_.share(DType::I64, format("positions[{}]", kGroupSize));
+    const auto slot = [&](const std::string& thread) {
+      return Partial{format("{}[{}]", values, thread), format("positions[{}]", thread)};
+    };
+
+    assign(slot("thread"), mine_);
+    body_.barrier();
+    body_.block(format("for (int apart = {}; apart > 0; apart /= 2)", team_.lanes / 2), [&] {
+      body_.block("if (lane < apart)",
+                  [&] { merge(slot("thread"), slot(format("thread + apart * {}", team_.stride))); });
+      body_.barrier();
+    });
+    assign(mine_, slot(format("thread - lane * {}", team_.stride)));
+    body_.barrier();
+  }
+
+  void assign(const Partial& to, const Partial& from) {
+    body_.line("{} = {};", to.value, from.value);
+    if (finds_position(fold_.op)) body_.line("{} = {};", to.position, from.position);
+  }
+
+  void merge(const Partial& into, const Partial& other) {
+    if (finds_position(fold_.op)) {
+      body_.block(format("if ({})", beats(other, into)), [&] { assign(into, other); });
+      return;
+    }
+    const ScalarOp op = fold_.op == ReduceOp::Sum       ? ScalarOp::Add
+                        : fold_.op == ReduceOp::Product ? ScalarOp::Mul
+                        : fold_.op == ReduceOp::Min     ? ScalarOp::Min
+                                                        : ScalarOp::Max;
+    body_.line("{} = {};", into.value, arithmetic(body_.spelling(), op, type_, {{into.value, other.value}}));
+  }
+
+  /// NaN beats any number, and of two equals the earlier wins.
+  std::string beats(const Partial& a, const Partial& b) const {
+    const std::string is_earlier = format("{} < {}", a.position, b.position);
+    const std::string as_numbers = format("{0} {2} {1} || ({0} == {1} && {3})", a.value, b.value,
+                                          fold_.op == ReduceOp::ArgMin ? '<' : '>', is_earlier);
+    if (!is_float(type_)) return as_numbers;
+    return format("{0} != {0} ? {1} == {1} || {2} : {3}", a.value, b.value, is_earlier, as_numbers);
+  }
+
+  Body& body_;
+  ExprId id_;
+  const kernel::Fold& fold_;
+  DType type_;
+  Team team_;
+  Partial mine_;
+};
+
+}  // namespace
+
+std::string emit_fold(Body& body, ExprId id, Team team) { return FoldWriter(body, id, team).write(); }
+
+}  // namespace cleave::codegen::gpu

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "codegen/gpu/body.h"
+
+namespace cleave::codegen::gpu {
+
+/// Writes the loops of the Fold `id`, and gives its result, which every lane of the team has.
+///
+/// A team of several lanes meets at barriers, so the whole group must get here, outside any block.
+std::string emit_fold(Body& body, ExprId id, Team team);
+
+}  // namespace cleave::codegen::gpu

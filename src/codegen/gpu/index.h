@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "kernel/kernel.h"
+
+namespace cleave::codegen::gpu {
+
+using Axes = std::span<const kernel::Axis>;
+
+/// How many points the axes have.
+Dim volume(Axes axes);
+/// The same, with a typical size for each extent that is not known. It steers choices, never results.
+double likely_volume(Axes axes);
+
+/// Spells a kernel's Dims, in 32 bits where none of them can overflow: a GPU has no wider arithmetic of its
+/// own.
+class Indexing {
+ public:
+  explicit Indexing(const kernel::Kernel& kernel);
+
+  /// The signed type of every index.
+  std::string_view type() const { return is_narrow_ ? "i32" : "i64"; }
+  /// It binds tightly.
+  std::string operator()(const Dim& dim) const;
+  /// `a / b` and `a % b`, for `a >= 0` and `b > 0`.
+  std::string quotient(std::string_view a, std::string_view b) const { return divide(a, '/', b); }
+  std::string remainder(std::string_view a, std::string_view b) const { return divide(a, '%', b); }
+
+ private:
+  std::string divide(std::string_view a, char op, std::string_view b) const;
+  std::string spell(const Dim::Atom& atom) const;
+
+  bool is_narrow_;
+};
+
+}  // namespace cleave::codegen::gpu

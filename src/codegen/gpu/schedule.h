@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "codegen/gpu/body.h"
+
+namespace cleave::codegen::gpu {
+
+/// One way to share a kernel's points out among threads.
+struct Schedule {
+  int group_size = 1;
+  Dim groups;
+  /// Writes the function's inside, where `group` and `thread` say which thread runs it.
+  std::function<void()> write;
+};
+
+/// For any kernel that is not serial. A team of threads takes each row: a point of the axes that the
+/// outermost Fold is inside of. With no Fold, that is a thread for each point.
+Schedule schedule_rows(Body& body);
+
+/// For Kernel::product, where it has the rows and columns to fill a tile: a group takes each tile of the
+/// result.
+std::optional<Schedule> schedule_tiles(Body& body);
+
+/// For a serial kernel. Points run in parallel only where their stores cannot collide.
+Schedule schedule_serial(Body& body);
+
+/// The size of a group whose threads take `threads` items in all: no larger than it needs to be.
+int group_size_for(const Dim& threads);
+
+}  // namespace cleave::codegen::gpu

@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <bit>
+
+#include "codegen/gpu/schedule.h"
+
+namespace cleave::codegen::gpu {
+namespace {
+
+using fmt::format;
+
+/// About as many threads as keep a large GPU busy. Beyond that, splitting rows only adds barriers.
+constexpr double kEnoughThreads = 1 << 17;
+/// A row shorter than this is done sooner by one thread than a team can merge its results.
+constexpr double kShortRow = 16;
+/// The threads that read memory together.
+constexpr int kWarp = 32;
+
+int power_of_two_below(double limit) {
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp<double>(limit, 1, kGroupSize))));
+}
+
+/// The longest loop that a team could share.
+double row_length(const Body& body, Axes inner) {
+  double length = likely_volume(inner);
+  for (ExprId id = 0; id < std::ssize(body.kernel().exprs); ++id) {
+    const auto* fold = body.kernel().exprs[id].as<kernel::Fold>();
+    const auto varies = [&](const kernel::Axis& axis) { return body.varies_with(id, axis.index); };
+    if (fold != nullptr && std::ranges::none_of(inner, varies)) {
+      length = std::max(length, likely_volume(fold->axes));
+    }
+  }
+  return length;
+}
+
+/// Whether neighbouring rows read neighbouring elements, as in a sum over columns or a vector times a matrix.
+bool rows_are_adjacent(const kernel::Kernel& kernel) {
+  constexpr std::int64_t kLargestStep = 2;  // A strided window still uses most of what is fetched.
+  const Symbol last = kernel.axes.back().index;
+  return std::ranges::all_of(kernel.exprs, [&](const kernel::Expr& expr) {
+    const auto* load = expr.as<kernel::Load>();
+    if (load == nullptr) return true;
+    const std::optional<Dim> step = load->offset.coefficient(last);
+    return step && step->is_constant() && step->offset() >= -kLargestStep && step->offset() <= kLargestStep;
+  });
+}
+
+/// Gives neighbouring threads neighbouring elements: those of different rows, or those of one row.
+Team choose_team(const Body& body, Axes outer, Axes inner) {
+  const double rows = likely_volume(outer);
+  const double length = row_length(body, inner);
+  if (length < kShortRow) return {};
+  if (inner.empty() && rows > 1 && rows_are_adjacent(body.kernel())) {
+    const int fewest_rows = power_of_two_below(std::min<double>(2 * rows - 1, kWarp));
+    const int lanes =
+        std::min(power_of_two_below(std::min(length / 4, kEnoughThreads / rows)), kGroupSize / fewest_rows);
+    return {.lanes = lanes, .stride = group_size_for(volume(outer) * lanes) / lanes};
+  }
+  // A few elements for each lane pay for the merge, unless lanes would otherwise be idle.
+  return {.lanes = power_of_two_below(rows * length > kEnoughThreads ? length / 8 : length / 2)};
+}
+
+void write_thread_per_row(Body& body, Axes outer, Axes inner, int group_size) {
+  body.let("row", format("group * {} + thread", group_size));
+  body.line("if (row >= {}) return;", body.index()(volume(outer)));
+  body.bind(outer, "row");
+  body.visit(inner, body.results(), [&] { body.store(); });
+}
+
+void write_team_per_row(Body& body, Axes outer, Axes inner, Team team, int rows_per_group) {
+  const std::string rows = body.index()(volume(outer));
+  const bool lanes_first = team.stride == 1;
+  body.let("lane", lanes_first ? format("thread % {}", team.lanes) : format("thread / {}", team.stride));
+  body.let("place", format("group * {} + thread {}", rows_per_group,
+                           lanes_first ? format("/ {}", team.lanes) : format("% {}", team.stride)));
+  // Every thread must reach the barriers, so those past the end repeat the last row and store nothing.
+  body.let("row", format("place < {0} ? place : {0} - 1", rows));
+  body.bind(outer, "row");
+  body.compute(body.results(), team);
+  body.block(format("if (place < {})", rows),
+             [&] { body.spread(inner, body.results(), team, [&] { body.store(); }); });
+}
+
+}  // namespace
+
+int group_size_for(const Dim& threads) {
+  const std::int64_t needed =
+      std::clamp<std::int64_t>(threads.constant().value_or(kGroupSize), 1, kGroupSize);
+  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(needed)));
+}
+
+Schedule schedule_rows(Body& body) {
+  const Axes axes = body.kernel().axes;
+  const Axes outer = axes.first(body.parallel_prefix(axes, body.results()));
+  const Axes inner = axes.subspan(outer.size());
+  const Team team = choose_team(body, outer, inner);
+  const int group_size = std::max(group_size_for(volume(outer) * team.lanes), team.lanes);
+  const int rows_per_group = group_size / team.lanes;
+  return {group_size, ceil_div(volume(outer), rows_per_group) * min(volume(inner), 1), [=, &body] {
+            if (team.lanes == 1) {
+              write_thread_per_row(body, outer, inner, group_size);
+            } else {
+              write_team_per_row(body, outer, inner, team, rows_per_group);
+            }
+          }};
+}
+
+Schedule schedule_serial(Body& body) {
+  const kernel::Kernel& kernel = body.kernel();
+  const Axes axes = kernel.axes;
+  // A scatter of whole rows: if every store is at `row * width + column`, two columns never meet.
+  const auto are_columns = [&](Axes columns) {
+    Dim column = 0;
+    for (const kernel::Axis& axis : columns) column = column * axis.extent + axis.index;
+    return std::ranges::all_of(kernel.stores, [&](const kernel::Store& store) {
+      return exact_div(store.offset - column, volume(columns)).has_value();
+    });
+  };
+  const bool has_fold = std::ranges::any_of(kernel.exprs, &kernel::Expr::as<kernel::Fold>);
+  std::size_t ordered = has_fold ? axes.size() : 0;
+  while (ordered < axes.size() && !are_columns(axes.subspan(ordered))) ++ordered;
+
+  const Axes rows = axes.first(ordered);
+  const Axes columns = axes.subspan(ordered);
+  const int group_size = group_size_for(volume(columns));
+  return {group_size, ceil_div(volume(columns), group_size) * min(volume(rows), 1),
+          [=, &body] { write_thread_per_row(body, columns, rows, group_size); }};
+}
+
+}  // namespace cleave::codegen::gpu

@@ -1,0 +1,189 @@
+// A matrix product or a convolution as `result[row, column] = sum of left[row, k] * right[k, column]`. Each
+// of the three stands for any number of axes, so a convolution's patches are gathered as its tiles are
+// loaded.
+
+#include <algorithm>
+#include <vector>
+
+#include "codegen/gpu/scalar.h"
+#include "codegen/gpu/schedule.h"
+
+namespace cleave::codegen::gpu {
+namespace {
+
+using fmt::format;
+
+/// A group is a square of threads.
+constexpr int kEdge = 16;
+static_assert(kEdge * kEdge == kGroupSize);
+/// The terms of each sum that are in shared memory at once.
+constexpr int kDepth = 16;
+/// With fewer rows, columns or terms, most of a tile is padding.
+constexpr double kSmallestSide = 8;
+/// Larger tiles reuse more of what they load, but each multiprocessor of a large GPU should get one.
+constexpr double kEnoughTiles = 128;
+/// Beyond this many terms, one thread's running sum is too slow and drifts too far.
+constexpr double kLongestSum = 1 << 16;
+
+/// One factor of the product.
+struct Side {
+  std::string name;
+  ExprId load = kernel::kNoExpr;
+  /// The kernel's axes that only this factor varies with.
+  std::vector<kernel::Axis> axes;
+  /// The variable that holds a thread's place along this side of the group.
+  std::string place;
+  /// How many results along this side a thread keeps in registers.
+  int share = 1;
+
+  int width() const { return kEdge * share; }
+  Dim tiles() const { return ceil_div(volume(axes), width()); }
+  /// Where a thread's result `i` lies in the tile. Neighbouring threads have neighbouring results.
+  std::string position(std::string_view i) const { return format("{} + {} * {}", place, i, kEdge); }
+};
+
+struct Product {
+  Side left;
+  Side right;
+  std::vector<kernel::Axis> batch;
+  Axes terms;
+  DType type = DType::F32;
+};
+
+std::optional<Product> match_product(const Body& body) {
+  const kernel::Kernel& kernel = body.kernel();
+  if (kernel.product == kernel::kNoExpr || kernel.axes.empty()) return std::nullopt;
+  const auto& fold = std::get<kernel::Fold>(kernel.exprs[kernel.product].node);
+  const std::vector<ExprId>& factors = std::get<kernel::Apply>(kernel.exprs[fold.operand].node).operands;
+  // Stores are contiguous along the last axis, so that one goes with the columns.
+  const bool swapped = body.varies_with(factors[0], kernel.axes.back().index);
+  Product product{.left = {.name = "left", .load = factors[swapped ? 1 : 0], .place = "y"},
+                  .right = {.name = "right", .load = factors[swapped ? 0 : 1], .place = "x"},
+                  .terms = fold.axes,
+                  .type = kernel.exprs[kernel.product].type};
+  for (const kernel::Axis& axis : kernel.axes) {
+    const bool in_left = body.varies_with(product.left.load, axis.index);
+    const bool in_right = body.varies_with(product.right.load, axis.index);
+    (in_left == in_right ? product.batch : in_left ? product.left.axes : product.right.axes).push_back(axis);
+  }
+  const double terms = likely_volume(product.terms);
+  const double shortest =
+      std::min({likely_volume(product.left.axes), likely_volume(product.right.axes), terms});
+  if (shortest < kSmallestSide || terms > kLongestSum) return std::nullopt;
+  return product;
+}
+
+/// Doubles the tile's shorter side for as long as enough tiles remain.
+void choose_shares(Product& product) {
+  // 8 by 8 float32 sums and their factors fit in registers. Sizes that are only guessed do not earn that.
+  const bool is_known = volume(product.left.axes).is_constant() && volume(product.right.axes).is_constant();
+  const int largest = is_known && size_of(product.type) <= 4 ? 8 : 4;
+  const auto tiles = [](const Side& side) { return likely_volume(side.axes) / side.width(); };
+  const auto can_grow = [&](const Side& side) { return side.share < largest && tiles(side) >= 2; };
+  while (likely_volume(product.batch) * tiles(product.left) * tiles(product.right) >= 2 * kEnoughTiles) {
+    const bool grow_left =
+        can_grow(product.left) && (product.left.share < product.right.share || !can_grow(product.right));
+    if (!grow_left && !can_grow(product.right)) break;
+    (grow_left ? product.left : product.right).share *= 2;
+  }
+}
+
+/// The group copies one side's next `kDepth` terms to shared memory, with zeros past the ends.
+void load_tile(Body& body, const Product& product, const Side& side) {
+  const Dim& offset = std::get<kernel::Load>(body.kernel().exprs[side.load].node).offset;
+  const bool runs_along_side = offset.coefficient(side.axes.back().index) == Dim(1);
+  body.unrolled("i", side.share, [&] {
+    body.line("const int element = thread + i * {};", kGroupSize);
+    // Neighbouring threads read neighbouring elements, whichever way the factor is laid out.
+    if (runs_along_side) {
+      body.line("const int across = element % {0}, k = element / {0};", side.width());
+    } else {
+      body.line("const int across = element / {0}, k = element % {0};", kDepth);
+    }
+    body.let("at", format("{}_start + across", side.name));
+    body.let("term", "first_term + k");
+    body.line("{} value = 0;", type_name(product.type));
+    body.block(format("if (at < {} && term < {})", body.index()(volume(side.axes)),
+                      body.index()(volume(product.terms))),
+               [&] {
+                 body.bind(side.axes, "at");
+                 body.bind(product.terms, "term");
+                 body.compute(Exprs(&side.load, 1));
+                 body.line("value = {};", Body::name(side.load));
+               });
+    body.line("{}_tile[k][across] = value;", side.name);
+  });
+}
+
+void for_each_sum(Body& body, const Product& product, const Body::Inside& inside) {
+  body.unrolled("i", product.left.share, [&] { body.unrolled("j", product.right.share, inside); });
+}
+
+void multiply_tiles(Body& body, const Product& product) {
+  body.unrolled("k", kDepth, [&] {
+    for (const Side* side : {&product.left, &product.right}) {
+      body.line("{} {}[{}];", type_name(product.type), side->name, side->share);
+      body.unrolled("i", side->share,
+                    [&] { body.line("{0}[i] = {0}_tile[k][{1}];", side->name, side->position("i")); });
+    }
+    for_each_sum(body, product, [&] {
+      body.line("sums[i][j] = {};",
+                multiply_add(body.spelling(), product.type, "left[i]", "right[j]", "sums[i][j]"));
+    });
+  });
+}
+
+/// The rest of the kernel, on each sum while it is in a register.
+void write_tail(Body& body, const Product& product) {
+  for_each_sum(body, product, [&] {
+    body.let("row", "left_start + " + product.left.position("i"));
+    body.let("column", "right_start + " + product.right.position("j"));
+    body.block(format("if (row < {} && column < {})", body.index()(volume(product.left.axes)),
+                      body.index()(volume(product.right.axes))),
+               [&] {
+                 body.bind(product.left.axes, "row");
+                 body.bind(product.right.axes, "column");
+                 body.define(body.kernel().product, "sums[i][j]");
+                 body.compute(body.results());
+                 body.store();
+               });
+  });
+}
+
+void write_product(Body& body, const Product& product) {
+  const Indexing& index = body.index();
+  const Side& left = product.left;
+  const Side& right = product.right;
+  body.line("const int x = thread % {0}, y = thread / {0};", kEdge);
+  body.let("right_start", format("{} * {}", index.remainder("group", index(right.tiles())), right.width()));
+  body.let("band", index.quotient("group", index(right.tiles())));
+  body.let("left_start", format("{} * {}", index.remainder("band", index(left.tiles())), left.width()));
+  body.bind(product.batch, index.quotient("band", index(left.tiles())));
+
+  // The odd width puts the elements of a column in different banks.
+  for (const Side* side : {&left, &right}) {
+    body.share(product.type, format("{}_tile[{}][{}]", side->name, kDepth, side->width() + 1));
+  }
+  body.line("{} sums[{}][{}];", type_name(product.type), left.share, right.share);
+  for_each_sum(body, product, [&] { body.line("sums[i][j] = 0;"); });
+  body.loop("first_term", "0", volume(product.terms), kDepth, [&] {
+    load_tile(body, product, left);
+    load_tile(body, product, right);
+    body.barrier();
+    multiply_tiles(body, product);
+    body.barrier();
+  });
+  write_tail(body, product);
+}
+
+}  // namespace
+
+std::optional<Schedule> schedule_tiles(Body& body) {
+  std::optional<Product> product = match_product(body);
+  if (!product) return std::nullopt;
+  choose_shares(*product);
+  return Schedule{kGroupSize, volume(product->batch) * product->left.tiles() * product->right.tiles(),
+                  [&body, tiled = *product] { write_product(body, tiled); }};
+}
+
+}  // namespace cleave::codegen::gpu
