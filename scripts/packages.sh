@@ -1,0 +1,29 @@
+# Sourced by the other scripts.
+
+# Installs those of the named Debian packages that are missing. "a|b" is satisfied by either, and installs the
+# first that the system offers.
+install_missing() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. Make sure that you have the equivalents of: $*" >&2
+    return
+  fi
+  local wanted name missing=() chosen=() sudo=()
+  for wanted in "$@"; do
+    for name in ${wanted//|/ }; do
+      [[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) == installed* ]] && continue 2
+    done
+    missing+=("$wanted")
+  done
+  ((${#missing[@]})) || return 0
+
+  echo "Installing missing packages: ${missing[*]}"
+  ((EUID == 0)) || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  for wanted in "${missing[@]}"; do
+    for name in ${wanted//|/ }; do
+      [[ -n $(apt-cache madison "$name") ]] && break
+    done
+    chosen+=("$name")
+  done
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${chosen[@]}"
+}
