@@ -59,7 +59,7 @@ void connect(const graph::Graph& graph, Partition& partition) {
     read_outside(control.node->inputs);
     for (const graph::Block& block : control.node->blocks) read_outside(block.results);
   });
-  for (RegionId id = 0; Region& region : partition.regions) find_inputs(graph, region, id++, uses);
+  for (RegionId id = 0; Region & region : partition.regions) find_inputs(graph, region, id++, uses);
   for (Region& region : partition.regions) find_outputs(region, uses);
 }
 

@@ -90,7 +90,7 @@ struct Cutter {
       add(std::move(region));
       return;
     }
-    for (int number = 0; Nodes& nodes : find_parts(region.nodes, labels)) {
+    for (int number = 0; Nodes & nodes : find_parts(region.nodes, labels)) {
       add({.name = region.name + ".part" + std::to_string(number++),
            .kind = region.kind,
            .block = region.block,

@@ -158,7 +158,8 @@ void add_continuations(std::vector<Continuation> continuations, const SetStore& 
 Grouping group_whole(const graph::Block& block, const std::vector<Position>& owners) {
   Grouping grouping;
   for (std::size_t position = 0; position < block.nodes.size(); ++position) {
-    (owners[position] == kOwnPredicate ? grouping.condition : grouping.entry).push_back(&block.nodes[position]);
+    (owners[position] == kOwnPredicate ? grouping.condition : grouping.entry)
+        .push_back(&block.nodes[position]);
   }
   return grouping;
 }

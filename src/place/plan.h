@@ -29,6 +29,8 @@ struct Transfer {
   DeviceId from = kCpu;
   DeviceId to = kCpu;
   std::optional<std::int64_t> bytes;
+  /// The nodes that can be the first to need it. Null stands for the caller, who reads the outputs.
+  std::vector<const graph::Node*> readers;
 };
 
 /// A graph's regions, each with a device.

@@ -32,6 +32,9 @@ constexpr std::array<ControlSyntax, 4> kControlSyntax{{
     {graph::Control::Scan, "scan", "Scan", {"body"}},
 }};
 
+/// From the members "dtype", "shape", "sequence" and "optional".
+graph::Type read_type(const Json& json);
+
 /// The weights file, if the model names one, is sought in `folder`.
 graph::Graph read_json_graph(const Json& model, const std::filesystem::path& folder,
                              std::string_view function);

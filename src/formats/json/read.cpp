@@ -31,18 +31,6 @@ Size read_size(const Json& size) {
   return size.integer();
 }
 
-Type read_type(const Json& json) {
-  Type type;
-  if (const auto dtype = json.find("dtype")) type.dtype = read_dtype(*dtype);
-  if (const auto shape = json.find("shape")) {
-    type.shape.emplace();
-    for (const Json& size : shape->items()) type.shape->push_back(read_size(size));
-  }
-  if (const auto flag = json.find("sequence")) type.sequence = flag->boolean();
-  if (const auto flag = json.find("optional")) type.optional = flag->boolean();
-  return type;
-}
-
 Name read_name(const Json& json) { return {json.is(Kind::Null) ? "" : json.string()}; }
 
 /// A name alone, or an object with its type.
@@ -267,6 +255,18 @@ std::pair<std::string, Json> choose_function(const Json& functions, std::string_
 }
 
 }  // namespace
+
+Type read_type(const Json& json) {
+  Type type;
+  if (const auto dtype = json.find("dtype")) type.dtype = read_dtype(*dtype);
+  if (const auto shape = json.find("shape")) {
+    type.shape.emplace();
+    for (const Json& size : shape->items()) type.shape->push_back(read_size(size));
+  }
+  if (const auto flag = json.find("sequence")) type.sequence = flag->boolean();
+  if (const auto flag = json.find("optional")) type.optional = flag->boolean();
+  return type;
+}
 
 Graph read_json_graph(const Json& model, const std::filesystem::path& folder, std::string_view function) {
   Graph graph = read_header(model);

@@ -1,0 +1,1 @@
+cleave_layer(place USES formats partition)
