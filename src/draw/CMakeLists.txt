@@ -1,0 +1,3 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(GRAPHVIZ REQUIRED IMPORTED_TARGET GLOBAL libgvc)
+cleave_layer(draw USES place PRIVATE PkgConfig::GRAPHVIZ)

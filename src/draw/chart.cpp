@@ -1,0 +1,322 @@
+#include "draw/chart.h"
+
+#include <algorithm>
+#include <set>
+#include <span>
+#include <utility>
+
+#include "draw/flow.h"
+#include "draw/looks.h"
+#include "draw/markup.h"
+#include "draw/palette.h"
+
+namespace cleave::draw {
+namespace {
+
+using graph::ValueId;
+using partition::Control;
+using partition::RegionId;
+using partition::Scope;
+using Boxes = std::vector<BoxId>;
+
+constexpr BoxId kNoBox = -1;
+/// A larger region stays one box: nobody could read it, and dot would stall.
+constexpr std::size_t kMostNodesShown = 500;
+/// With more control nodes than this, the innermost Ifs shrink to cards.
+constexpr std::size_t kMostControlsInFull = 8;
+
+/// Where arrows enter and leave something that was drawn.
+struct Ends {
+  Boxes heads;
+  Boxes tails;
+};
+
+class Charter {
+ public:
+  Charter(const place::Plan& plan, Level level)
+      : plan_(plan),
+        graph_(*plan.graph),
+        shows_nodes_(level == Level::Nodes),
+        sources_(graph_.values.size(), kNoBox),
+        node_boxes_(graph_.node_count, kNoBox) {
+    for_each_control(plan.partition.main, [&](const Control&) { ++control_count_; });
+    for (const place::Transfer& transfer : plan.transfers) {
+      transfer_readers_.insert(transfer.readers.begin(), transfer.readers.end());
+    }
+  }
+
+  Diagram chart() && {
+    const Boxes inputs = draw_inputs();
+    const Ends ends = draw_flow(flow_of(plan_.partition, plan_.partition.main), kPage);
+    outputs_ = add(port_box(plan_, "outputs", graph_.output_names, graph_.body.results), kPage);
+    if (shows_nodes_ || ends.tails.empty()) {
+      read(graph_.body.results, outputs_);
+    } else {
+      link(inputs, ends.heads);
+      link(ends.tails, {outputs_});
+    }
+    for (const place::Transfer& transfer : plan_.transfers) mark(transfer);
+    diagram_.legend = legend(plan_, diagram_);
+    return std::move(diagram_);
+  }
+
+ private:
+  BoxId add(Box box, FrameId frame) {
+    box.frame = frame;
+    return diagram_.add(std::move(box));
+  }
+
+  FrameId add(Frame frame, FrameId parent) {
+    frame.parent = parent;
+    return diagram_.add(std::move(frame));
+  }
+
+  void link(const Boxes& tails, const Boxes& heads, const Arrow& arrow = {}) {
+    for (const BoxId tail : tails) {
+      for (const BoxId head : heads) diagram_.arrows[{tail, head}] = arrow;
+    }
+  }
+
+  void define(std::span<const ValueId> values, BoxId box) {
+    for (const ValueId value : values) {
+      if (value != graph::kNoValue) sources_[value] = box;
+    }
+  }
+
+  Boxes sources_of(std::span<const ValueId> values) const {
+    Boxes boxes;
+    for (const ValueId value : values) {
+      if (value != graph::kNoValue && sources_[value] != kNoBox) boxes.push_back(sources_[value]);
+    }
+    return boxes;
+  }
+
+  void read(std::span<const ValueId> values, BoxId reader) {
+    for (const BoxId source : sources_of(values)) diagram_.arrows.try_emplace({source, reader});
+  }
+
+  /// The box stands for the node and all that is inside it.
+  void absorb(const graph::Node& node, BoxId box) {
+    node_boxes_[node.id] = box;
+    define(node.outputs, box);
+    for (const graph::Block& block : node.blocks) {
+      define(block.parameters, box);
+      for (const graph::Node& inner : block.nodes) absorb(inner, box);
+    }
+  }
+
+  Boxes draw_inputs() {
+    const std::span<const ValueId> inputs = graph_.body.parameters;
+    const std::size_t per_box = shows_nodes_ ? 1 : inputs.size();
+    Boxes boxes;
+    for (std::size_t first = 0; first < inputs.size(); first += per_box) {
+      const std::span<const ValueId> values = inputs.subspan(first, per_box);
+      std::vector<std::string> names;
+      for (const ValueId value : values) names.push_back(graph_.values[value].name);
+      const std::string id = shows_nodes_ ? "input " + std::to_string(first) : "inputs";
+      boxes.push_back(add(port_box(plan_, id, names, values), kPage));
+      define(values, boxes.back());
+    }
+    return boxes;
+  }
+
+  Ends draw_as_one(RegionId id, Box look, FrameId frame) {
+    const partition::Region& region = plan_.partition.regions[id];
+    const BoxId box = add(std::move(look), frame);
+    if (shows_nodes_) read(region.inputs, box);
+    for (const graph::Node* node : region.nodes) absorb(*node, box);
+    return {{box}, {box}};
+  }
+
+  Ends draw_region(RegionId id, FrameId parent) {
+    const partition::Region& region = plan_.partition.regions[id];
+    if (!shows_nodes_ || region.nodes.empty() || region.nodes.size() > kMostNodesShown) {
+      return draw_as_one(id, region_box(plan_, id), parent);
+    }
+    const FrameId frame = add(region_frame(plan_, id, region.name), parent);
+    for (const graph::Node* node : region.nodes) {
+      const BoxId box = add(node_box(plan_, *node), frame);
+      read(graph::reads_of(*node), box);
+      absorb(*node, box);
+    }
+    return {{node_boxes_[region.nodes.front()->id]}, {node_boxes_[region.nodes.back()->id]}};
+  }
+
+  Ends draw_flow(const Flow& flow, FrameId frame) {
+    std::vector<Ends> drawn;
+    std::vector<bool> is_awaited(flow.units.size());
+    Ends ends;
+    for (const Unit& unit : flow.units) {
+      drawn.push_back(unit.control != nullptr ? draw_control(unit, frame)
+                                              : draw_region(unit.regions[0], frame));
+      const Boxes& heads = drawn.back().heads;
+      if (unit.after.empty()) ends.heads.insert(ends.heads.end(), heads.begin(), heads.end());
+      for (const std::size_t earlier : unit.after) {
+        is_awaited[earlier] = true;
+        if (!shows_nodes_) link(drawn[earlier].tails, heads);
+      }
+    }
+    for (std::size_t unit = 0; unit < drawn.size(); ++unit) {
+      if (!is_awaited[unit])
+        ends.tails.insert(ends.tails.end(), drawn[unit].tails.begin(), drawn[unit].tails.end());
+    }
+    return ends;
+  }
+
+  /// Between nodes, its tails are whatever makes `results`.
+  Ends draw_block(const Scope& scope, const Flow& flow, std::span<const ValueId> results, FrameId frame) {
+    const RegionId first = std::get<RegionId>(scope.steps.front());
+    const bool is_one_region = flow.units.size() == 1 && flow.units[0].control == nullptr;
+    Ends ends = draw_flow(flow, is_one_region ? frame : add(region_frame(plan_, first, scope.name), frame));
+    if (!shows_nodes_) return ends;
+    if (is_one_region && plan_.partition.regions[first].nodes.empty()) {
+      read(results, ends.heads[0]);
+    } else if (Boxes makers = sources_of(results); !makers.empty()) {
+      ends.tails = std::move(makers);
+    }
+    return ends;
+  }
+
+  Ends draw_block(const Scope& scope, FrameId frame) {
+    return draw_block(scope, flow_of(plan_.partition, scope), scope.block->results, frame);
+  }
+
+  /// The regions of a condition, and the fork that ends it. The fork is the one tail.
+  Ends draw_condition(const Control& control, std::span<const RegionId> regions,
+                      std::span<const ValueId> predicate, FrameId frame) {
+    Ends ends;
+    for (const RegionId id : regions) {
+      if (shows_nodes_ && plan_.partition.regions[id].nodes.empty()) continue;
+      const bool is_fork = !shows_nodes_ && id == regions.back();
+      const Ends part = is_fork ? draw_as_one(id, condition_box(plan_, id), frame) : draw_region(id, frame);
+      if (!shows_nodes_) link(ends.tails, part.heads);
+      ends = {ends.heads.empty() ? part.heads : ends.heads, part.tails};
+    }
+    if (shows_nodes_ || regions.empty()) {
+      ends.tails = {add(fork_box(control), frame)};
+      if (shows_nodes_) read(predicate, ends.tails[0]);
+      if (ends.heads.empty()) ends.heads = ends.tails;
+    }
+    node_boxes_[control.node->id] = ends.tails[0];
+    return ends;
+  }
+
+  bool fits_a_card(const Unit& unit, FrameId frame) const {
+    const auto is_one_region = [](const Scope& scope) { return scope.steps.size() == 1; };
+    if (shows_nodes_ || frame == kPage || control_count_ <= kMostControlsInFull || unit.regions.size() != 1 ||
+        !std::ranges::all_of(unit.control->scopes, is_one_region)) {
+      return false;
+    }
+    bool has_transfer = transfer_readers_.contains(unit.control->node);
+    for (const graph::Block& block : unit.control->node->blocks) {
+      graph::for_each_node(
+          block, [&](const graph::Node& node) { has_transfer |= transfer_readers_.contains(&node); });
+    }
+    return !has_transfer;
+  }
+
+  Ends draw_control(const Unit& unit, FrameId parent) {
+    const Control& control = *unit.control;
+    if (fits_a_card(unit, parent)) {
+      Ends ends = draw_as_one(unit.regions[0], if_card(plan_, control, unit.regions[0]), parent);
+      absorb(*control.node, ends.heads[0]);
+      return ends;
+    }
+    const FrameId frame = add(control_frame(control), parent);
+    Ends ends =
+        control.node->control == graph::Control::If ? draw_if(unit, frame) : draw_loop(control, frame);
+    define(control.node->outputs, ends.tails[0]);
+    return ends;
+  }
+
+  Ends draw_if(const Unit& unit, FrameId frame) {
+    const Control& control = *unit.control;
+    const Ends condition = draw_condition(control, unit.regions, control.node->inputs, frame);
+    const Ends taken = draw_block(control.scopes[0], frame);
+    const Ends other = draw_block(control.scopes[1], frame);
+    const Boxes end{add(junction_box(control, "end"), frame)};
+    link(taken.tails, end);
+    link(other.tails, end);
+    link(condition.tails, taken.heads, {Arrow::Kind::True, "true"});
+    link(condition.tails, other.heads, {Arrow::Kind::False, "false"});
+    return {condition.heads, end};
+  }
+
+  Ends draw_loop(const Control& control, FrameId frame) {
+    const Boxes start{add(junction_box(control, "start"), frame)};
+    if (shows_nodes_) read(control.node->inputs, start[0]);
+    for (const graph::Block& block : control.node->blocks) define(block.parameters, start[0]);
+    const Boxes fork = control.node->control == graph::Control::While ? draw_while(control, start, frame)
+                                                                      : draw_do_while(control, start, frame);
+    const Boxes end{add(junction_box(control, "end"), frame)};
+    link(fork, end, {Arrow::Kind::False, "false"});
+    return {start, end};
+  }
+
+  Boxes draw_while(const Control& control, const Boxes& start, FrameId frame) {
+    const Scope& test = control.scopes[0];
+    std::vector<RegionId> regions;
+    for (const partition::Step& step : test.steps) {
+      if (const auto* id = std::get_if<RegionId>(&step)) regions.push_back(*id);
+    }
+    Boxes before = start;
+    if (regions.size() < test.steps.size()) {  // The condition has control nodes of its own.
+      const Ends ends = draw_block(test, frame);
+      link(start, ends.heads);
+      before = ends.tails;
+      regions.clear();
+    }
+    const Ends condition = draw_condition(control, regions, test.block->results, frame);
+    link(before, condition.heads);
+    const Ends body = draw_block(control.scopes[1], frame);
+    link(condition.tails, body.heads, {Arrow::Kind::True, "true"});
+    link(body.tails, start, {Arrow::Kind::Repeat});
+    return condition.tails;
+  }
+
+  Boxes draw_do_while(const Control& control, const Boxes& start, FrameId frame) {
+    const Scope& scope = control.scopes[0];
+    const Flow flow = flow_of(plan_.partition, scope);
+    const std::span<const ValueId> results = scope.block->results;
+    const std::size_t predicates = control.node->control == graph::Control::Loop ? 1 : 0;
+    const Ends body = draw_block(scope, flow, results.subspan(predicates), frame);
+    const Ends condition = draw_condition(control, flow.condition, results.first(predicates), frame);
+    link(start, body.heads);
+    link(body.tails, shows_nodes_ ? condition.tails : condition.heads);
+    link(condition.tails, start, {Arrow::Kind::Repeat, "true"});
+    return condition.tails;
+  }
+
+  void mark(const place::Transfer& transfer) {
+    const Markup text = describe_transfer(plan_, transfer);
+    const BoxId from = sources_[transfer.value];
+    std::set<BoxId> readers;
+    for (const graph::Node* node : transfer.readers)
+      readers.insert(node != nullptr ? node_boxes_[node->id] : outputs_);
+    for (const BoxId to : readers) {
+      if (to != from) {
+        diagram_.arrows[{from, to}].transfers.push_back(text);
+      } else {
+        diagram_.boxes[to].rows +=
+            row(font(text + " → " + escape(plan_.devices[transfer.to]), kTransfer, 10));
+      }
+    }
+  }
+
+  const place::Plan& plan_;
+  const graph::Graph& graph_;
+  bool shows_nodes_;
+  Diagram diagram_;
+  /// The box that each value comes from, and the one that shows each node, by their ids.
+  Boxes sources_;
+  Boxes node_boxes_;
+  BoxId outputs_ = kNoBox;
+  std::size_t control_count_ = 0;
+  std::set<const graph::Node*> transfer_readers_;
+};
+
+}  // namespace
+
+Diagram chart(const place::Plan& plan, Level level) { return Charter(plan, level).chart(); }
+
+}  // namespace cleave::draw

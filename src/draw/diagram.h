@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+/// Boxes, frames and arrows, before any layout.
+namespace cleave::draw {
+
+using BoxId = std::int32_t;
+using FrameId = std::int32_t;
+constexpr FrameId kPage = -1;
+
+/// Graphviz's HTML-like markup. Users' text enters it only through `escape`.
+using Markup = std::string;
+
+struct Box {
+  /// Unique, and safe between DOT's quotes. Browsers show it as an SVG's tooltip.
+  std::string id;
+  FrameId frame = kPage;
+  /// DOT attributes.
+  std::string style;
+  /// The rows of a table, or none.
+  Markup rows;
+};
+
+struct Frame {
+  FrameId parent = kPage;
+  std::string style;
+  Markup title;
+};
+
+struct Arrow {
+  enum class Kind : std::uint8_t { Flow, True, False, Repeat };
+
+  Kind kind = Kind::Flow;
+  Markup text;
+  /// A line for each value that changes device on the way.
+  std::vector<Markup> transfers;
+};
+
+struct Diagram {
+  /// Every arrow but a Repeat leads to a later box.
+  std::vector<Box> boxes;
+  std::vector<Frame> frames;
+  std::map<std::pair<BoxId, BoxId>, Arrow> arrows;
+  Markup legend;
+
+  BoxId add(Box box) {
+    boxes.push_back(std::move(box));
+    return static_cast<BoxId>(boxes.size()) - 1;
+  }
+
+  FrameId add(Frame frame) {
+    frames.push_back(std::move(frame));
+    return static_cast<FrameId>(frames.size()) - 1;
+  }
+};
+
+/// Breaks a long, thin diagram into columns, which lettered connectors join. No frame is cut.
+void fold(Diagram& diagram);
+
+std::string to_dot(const Diagram& diagram);
+
+}  // namespace cleave::draw
