@@ -40,9 +40,10 @@ std::vector<File> serialize_model(const graph::Graph& graph, Format format, cons
 
 void save_model(const graph::Graph& graph, Format format, const fs::path& path) {
   const std::vector<File> files = serialize_model(graph, format, path.filename().string());
-  // The model comes last, so that it never names weights that are not there.
-  for (auto file = files.rbegin(); file != files.rend(); ++file)
-    write_file(path.parent_path() / file->name, file->bytes);
+  std::vector<FileContent> contents;
+  contents.reserve(files.size());
+  for (const File& file : files) contents.push_back({path.parent_path() / file.name, file.bytes});
+  write_files(contents);
 }
 
 std::vector<NamedTensor> load_tensors(const fs::path& path) {

@@ -5,6 +5,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <deque>
 #include <memory>
 #include <system_error>
 
@@ -29,17 +30,46 @@ std::error_code write_directly(const fs::path& path, std::string_view bytes) {
   return written ? std::error_code() : last_error();
 }
 
-std::error_code write_and_rename(const fs::path& path, std::string_view bytes) {
-  std::error_code error;
-  const fs::path target = fs::weakly_canonical(path, error);  // A link keeps pointing at the new file.
-  if (error) return error;
-  const fs::path draft = target.parent_path() / fmt::format(".cleave-{}.part", gettid());
-  error = write_directly(draft, bytes);
-  if (!error) fs::rename(draft, target, error);
-  std::error_code ignored;
-  if (error) fs::remove(draft, ignored);
-  return error;
-}
+/// A file's new bytes, which wait beside it.
+class Draft {
+ public:
+  explicit Draft(const FileContent& file) : file_(file) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    std::error_code ignored;
+    if (!draft_.empty()) fs::remove(draft_, ignored);
+  }
+
+  void write(std::size_t number) {
+    std::error_code error;
+    // Renaming onto a pipe or a device would replace it.
+    if (fs::is_other(file_.path, error)) {
+      check(write_directly(file_.path, file_.bytes));
+      return;
+    }
+    if (fs::is_directory(file_.path, error)) check(std::make_error_code(std::errc::is_a_directory));
+    target_ = fs::weakly_canonical(file_.path, error);  // A link keeps pointing at the new file.
+    check(error);
+    draft_ = target_.parent_path() / fmt::format(".cleave-{}-{}.part", gettid(), number);
+    check(write_directly(draft_, file_.bytes));
+  }
+
+  void publish() {
+    std::error_code error;
+    if (!draft_.empty()) fs::rename(draft_, target_, error);
+    check(error);
+  }
+
+ private:
+  void check(std::error_code error) const {
+    if (error) fail_run("cannot write {}: {}", file_.path.string(), error.message());
+  }
+
+  const FileContent& file_;
+  fs::path target_;
+  fs::path draft_;
+};
 
 }  // namespace
 
@@ -57,12 +87,12 @@ std::string read_file(const fs::path& path) {
   return bytes;
 }
 
-void write_file(const fs::path& path, std::string_view bytes) {
-  std::error_code missing;
-  // Renaming onto a pipe or a device would replace it.
-  const std::error_code error =
-      fs::is_other(path, missing) ? write_directly(path, bytes) : write_and_rename(path, bytes);
-  if (error) fail_run("cannot write {}: {}", path.string(), error.message());
+void write_file(const fs::path& path, std::string_view bytes) { write_files(std::array{FileContent{path, bytes}}); }
+
+void write_files(std::span<const FileContent> files) {
+  std::deque<Draft> drafts;
+  for (std::size_t i = 0; i < files.size(); ++i) drafts.emplace_back(files[i]).write(i);
+  for (Draft& draft : drafts) draft.publish();
 }
 
 }  // namespace cleave
