@@ -1,0 +1,1 @@
+cleave_layer(api USES formats place runtime)

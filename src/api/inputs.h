@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/model.h"
+#include "graph/graph.h"
+
+/// From what users give by name to the tensors that a graph takes.
+namespace cleave::api {
+
+std::optional<graph::ValueId> find_input(const graph::Graph& graph, std::string_view name);
+/// Rejects a name that no input has.
+graph::ValueId input_named(const graph::Graph& graph, std::string_view name);
+[[noreturn]] void reject_unknown_input(const graph::Graph& graph, std::string_view name);
+
+/// Rejects a type that contradicts the input's. What either leaves unknown fits.
+void require_fit(const graph::Value& input, const graph::Type& given);
+
+/// `text` is JSON, which is read as the declared element type, or the path of a file with one tensor.
+Tensor parse_value(const std::string& text, const graph::Type& declared);
+
+/// The tensors in the graph's order. Rejects one that is missing, unknown or of the wrong type. A tensor may
+/// have the name of a constant, such as a pinned input, if it also has its value.
+std::vector<Tensor> arrange_inputs(const graph::Graph& graph, std::span<const NamedTensor> inputs);
+
+struct InputOptions {
+  /// One for each call.
+  std::vector<std::filesystem::path> files;
+  /// For all calls, in place of what the files give. See `parse_value`.
+  std::vector<Assignment> values;
+  /// Fills the remaining inputs from a fixed seed.
+  bool random = false;
+};
+
+/// The arranged inputs of each call. There is at least one.
+std::vector<std::vector<Tensor>> gather_calls(const graph::Graph& graph, const InputOptions& options);
+
+}  // namespace cleave::api

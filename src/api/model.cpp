@@ -1,0 +1,117 @@
+#include "api/model.h"
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "api/inputs.h"
+#include "place/plan_file.h"
+#include "support/error.h"
+#include "support/file.h"
+#include "support/json.h"
+
+namespace cleave::api {
+namespace {
+
+namespace fs = std::filesystem;
+using graph::Graph;
+using graph::ValueId;
+
+bool is_plan(const fs::path& path, std::string_view bytes) {
+  constexpr std::string_view kFormat = "cleave-plan";
+  // The search spares a large model a second parse.
+  if (!Json::starts_object(bytes) || bytes.find(kFormat) == std::string_view::npos) return false;
+  const std::optional<Json> format =
+      located(path.string(), [&] { return Json::parse(bytes).find("format"); });
+  return format && format->is(Json::Kind::String) && format->string() == kFormat;
+}
+
+/// Fills in what the file says besides the graph.
+Graph read_graph(Model& model, const std::string& function) {
+  const std::string bytes = read_file(model.path);
+  const auto keep_format = [&](formats::Model file) {
+    model.format = file.format;
+    return std::move(file.graph);
+  };
+  if (!is_plan(model.path, bytes)) return keep_format(formats::parse_model(bytes, model.path, function));
+  place::ImportedPlan plan = place::import_plan(
+      model.path, [&](const fs::path& path) { return keep_format(formats::load_model(path)); });
+  if (function != "main" && function != plan.graph.name) {
+    reject("{}: there is no function '{}': the plan holds only '{}'", model.path.string(), function,
+           plan.graph.name);
+  }
+  model.devices = std::move(plan.devices);
+  model.depth = plan.depth;
+  return std::move(plan.graph);
+}
+
+std::vector<graph::Size> parse_shape(std::string_view text) {
+  std::vector<graph::Size> shape;
+  for (std::size_t start = 0; !text.empty() && start <= text.size();) {
+    const std::size_t end = std::min(text.find_first_of("x,", start), text.size());
+    const std::string_view size = text.substr(start, end - start);
+    std::int64_t number = -1;
+    const bool is_number = std::from_chars(size.begin(), size.end(), number).ptr == size.end() && number >= 0;
+    if (!is_number && size != "?")
+      reject("'{}' is not a shape; write sizes like 1x576, with ? for any size", text);
+    shape.push_back(is_number ? graph::Size(number) : graph::Size());
+    start = end + 1;
+  }
+  return shape;
+}
+
+void pin_shape(graph::Value& input, std::vector<graph::Size> shape) {
+  require_fit(input, {.shape = shape});
+  for (std::size_t axis = 0; input.type.shape && axis < shape.size(); ++axis) {
+    if (std::holds_alternative<std::monostate>(shape[axis])) shape[axis] = (*input.type.shape)[axis];
+  }
+  input.type.shape = std::move(shape);
+}
+
+void pin_value(Graph& graph, ValueId id, const Tensor& tensor) {
+  graph::Value& input = graph.values[id];
+  require_fit(input, graph::type_of(tensor));
+  input.type = graph::type_of(tensor);
+  input.constant = tensor;
+  std::erase(graph.body.parameters, id);
+}
+
+void pin_weights(Graph& graph, const fs::path& path, std::vector<std::string>& warnings) {
+  const std::vector<NamedTensor> weights = formats::load_tensors(path);
+  std::vector<std::string> unused;
+  located(path.string(), [&] {
+    for (const auto& [name, tensor] : weights) {
+      if (const std::optional<ValueId> id = find_input(graph, name)) {
+        pin_value(graph, *id, tensor);
+      } else {
+        unused.push_back(name);
+      }
+    }
+    if (!unused.empty() && unused.size() == weights.size()) reject_unknown_input(graph, unused[0]);
+  });
+  if (unused.empty()) return;
+  warnings.push_back(fmt::format("{}: {} of its {} tensors match no input, such as '{}'", path.string(),
+                                 unused.size(), weights.size(), unused[0]));
+}
+
+}  // namespace
+
+Model load_model(const fs::path& path, const ModelOptions& options) {
+  Model model{.path = path};
+  Graph graph = read_graph(model, options.function);
+  for (const Assignment& shape : options.shapes) {
+    located("--shape " + shape.name,
+            [&] { pin_shape(graph.values[input_named(graph, shape.name)], parse_shape(shape.text)); });
+  }
+  for (const Assignment& fixed : options.fixed) {
+    located("--fix " + fixed.name, [&] {
+      const ValueId id = input_named(graph, fixed.name);
+      pin_value(graph, id, parse_value(fixed.text, graph.values[id].type));
+    });
+  }
+  for (const fs::path& weights : options.weights) pin_weights(graph, weights, model.warnings);
+  model.graph = std::make_shared<const Graph>(std::move(graph));
+  return model;
+}
+
+}  // namespace cleave::api

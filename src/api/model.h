@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/formats.h"
+#include "graph/graph.h"
+#include "place/config.h"
+
+namespace cleave::api {
+
+/// An input's name, and some text about it.
+struct Assignment {
+  std::string name;
+  std::string text;
+};
+
+struct ModelOptions {
+  std::string function = "main";
+  /// Files whose tensors make the inputs of the same names constant.
+  std::vector<std::filesystem::path> weights;
+  /// Such as "1x576". A "?" leaves a size as it is declared, and "" is a scalar.
+  std::vector<Assignment> shapes;
+  /// JSON, or the path of a tensor file.
+  std::vector<Assignment> fixed;
+};
+
+struct Model {
+  /// The file that it came from.
+  std::filesystem::path path;
+  std::shared_ptr<const graph::Graph> graph;
+  formats::Format format = formats::Format::Json;
+  /// What a plan.json says of its regions.
+  place::SavedDevices devices;
+  std::optional<int> depth;
+  std::vector<std::string> warnings;
+};
+
+/// Reads a model or a plan.json, and pins the inputs that the options name. A pinned input becomes a constant
+/// of the same name. Nothing is folded, so the regions keep their names.
+Model load_model(const std::filesystem::path& path, const ModelOptions& options = {});
+
+}  // namespace cleave::api

@@ -1,0 +1,99 @@
+#include "api/session.h"
+
+#include "api/inputs.h"
+#include "graph/verify.h"
+#include "support/error.h"
+#include "support/json.h"
+
+namespace cleave::api {
+namespace {
+
+place::Plan runnable_plan(Model model, const SessionOptions& options, runtime::Plugins& plugins) {
+  located(model.path.string(), [&] { graph::require_constants(*model.graph); });
+  if (options.reference) model.devices = {};
+  place::Plan plan = plan_without_types(model, options.plan, plugins);
+  if (options.reference && plan.devices.size() > 1) {
+    reject("--reference runs on the cpu alone, but regions are placed on {}; leave out one or the other",
+           plan.devices[1]);
+  }
+  place::require_devices(plan);
+  return plan;
+}
+
+EngineOptions engine_options(const place::Plan& plan, const SessionOptions& options,
+                             runtime::Plugins& plugins) {
+  EngineOptions engine{.placement = plan.node_devices,
+                       .threads = options.threads,
+                       .reference = options.reference,
+                       .count = options.stats,
+                       .timeout = options.timeout};
+  for (std::size_t id = 1; id < plan.devices.size(); ++id)
+    engine.devices.push_back(plugins.open(plan.devices[id]));
+  return engine;
+}
+
+}  // namespace
+
+Session::Session(const Model& model, const SessionOptions& options)
+    : path_(model.path.string()),
+      plugins_(options.plugins),
+      plan_(runnable_plan(model, options, plugins_)),
+      engine_(model.graph, engine_options(plan_, options, plugins_)) {}
+
+std::vector<NamedTensor> Session::run(std::span<const NamedTensor> inputs) {
+  return name_outputs(run(arrange_inputs(*plan_.graph, inputs)));
+}
+
+std::vector<Tensor> Session::run(std::span<const Tensor> inputs) {
+  return located(path_, [&] { return engine_.run(inputs); });
+}
+
+std::vector<NamedTensor> Session::name_outputs(std::span<const Tensor> outputs) const {
+  std::vector<NamedTensor> named;
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    named.push_back({plan_.graph->output_names[i], outputs[i]});
+  return named;
+}
+
+Stats Session::stats() const {
+  const Counts counts = engine_.counts();
+  Stats stats{.compilations = counts.compilations};
+  for (std::size_t id = 0; id < plan_.partition.regions.size(); ++id) {
+    const partition::Region& region = plan_.partition.regions[id];
+    stats.regions.push_back(
+        {region.name, plan_.devices[plan_.placements[id].device], counts.blocks.at(region.block)});
+  }
+  for (std::size_t id = 0; id < counts.launches.size(); ++id) {
+    stats.launches.push_back({plan_.devices[id], counts.launches[id]});
+  }
+  for (const auto& [value, from, to, count, bytes] : counts.transfers) {
+    stats.transfers.push_back({value, plan_.devices[from], plan_.devices[to], count, bytes});
+  }
+  return stats;
+}
+
+std::string to_json(const Stats& stats) {
+  JsonMembers regions;
+  for (const auto& [name, device, runs] : stats.regions) {
+    regions.emplace_back(name,
+                         json_object({{"device", json_string(device)}, {"runs", std::to_string(runs)}}));
+  }
+  JsonMembers launches;
+  for (const auto& [device, count] : stats.launches) launches.emplace_back(device, std::to_string(count));
+  std::vector<std::string> transfers;
+  transfers.reserve(stats.transfers.size());
+  for (const auto& [value, from, to, count, bytes] : stats.transfers) {
+    transfers.push_back(json_object({{"value", json_string(value)},
+                                     {"from", json_string(from)},
+                                     {"to", json_string(to)},
+                                     {"count", std::to_string(count)},
+                                     {"bytes", std::to_string(bytes)}}));
+  }
+  return json_object_lines({{"regions", json_object_lines(regions)},
+                            {"launches", json_object(launches)},
+                            {"transfers", json_array_lines(transfers)},
+                            {"compilations", std::to_string(stats.compilations)}}) +
+         "\n";
+}
+
+}  // namespace cleave::api

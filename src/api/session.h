@@ -1,0 +1,80 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "api/engine.h"
+#include "api/model.h"
+#include "api/planning.h"
+
+namespace cleave::api {
+
+struct SessionOptions {
+  PlanOptions plan;
+  /// Files or names.
+  std::vector<std::string> plugins;
+  /// 0 means one for each core.
+  int threads = 0;
+  /// Uses the interpreter, and no device.
+  bool reference = false;
+  /// Compiles in the counters that `Session::stats` needs.
+  bool stats = false;
+  /// The longest that one call may run.
+  std::optional<std::chrono::duration<double>> timeout;
+};
+
+/// What really ran, over all calls so far.
+struct Stats {
+  struct Region {
+    std::string name;
+    std::string device;
+    std::int64_t runs = 0;
+  };
+  struct Launches {
+    std::string device;
+    std::int64_t count = 0;
+  };
+  struct Transfer {
+    std::string value;
+    std::string from;
+    std::string to;
+    std::int64_t count = 0;
+    /// In all.
+    std::int64_t bytes = 0;
+  };
+
+  std::vector<Region> regions;
+  std::vector<Launches> launches;
+  std::vector<Transfer> transfers;
+  std::int64_t compilations = 0;
+};
+
+std::string to_json(const Stats& stats);
+
+/// A model that is split, placed and ready to be called. Several threads may call it at once.
+class Session {
+ public:
+  /// Fails if a device is missing. Compilation waits for the first call, which brings the shapes.
+  Session(const Model& model, const SessionOptions& options);
+
+  std::vector<NamedTensor> run(std::span<const NamedTensor> inputs);
+  /// Takes and gives tensors in the graph's order.
+  std::vector<Tensor> run(std::span<const Tensor> inputs);
+  std::vector<NamedTensor> name_outputs(std::span<const Tensor> outputs) const;
+
+  const place::Plan& plan() const { return plan_; }
+  /// Needs SessionOptions::stats.
+  Stats stats() const;
+
+ private:
+  std::string path_;
+  runtime::Plugins plugins_;
+  place::Plan plan_;
+  Engine engine_;
+};
+
+}  // namespace cleave::api

@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <limits>
+
+#include "cli/commands.h"
+#include "support/error.h"
+#include "support/file.h"
+#include "support/json.h"
+
+namespace cleave::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+using Microseconds = std::chrono::duration<double, std::micro>;
+
+constexpr double kWarmUpShare = 0.2;
+constexpr std::int64_t kMinRuns = 3;
+
+/// The times of calls. Beyond a limit it keeps an even sample, so that it does not swell the memory it
+/// reports.
+class Timings {
+ public:
+  void add(double microseconds) {
+    min_ = std::min(min_, microseconds);
+    if (runs_++ % stride_ != 0) return;
+    sample_.push_back(microseconds);
+    if (sample_.size() < kMaxSample) return;
+    // An odd factor keeps both of two alternating inputs in the sample.
+    for (std::size_t i = 0; i < kMaxSample / 3; ++i) sample_[i] = sample_[3 * i];
+    sample_.resize(kMaxSample / 3);
+    stride_ *= 3;
+  }
+
+  std::int64_t runs() const { return runs_; }
+  double min() const { return min_; }
+  double quantile(double share) {
+    std::ranges::sort(sample_);
+    return sample_[static_cast<std::size_t>(share * static_cast<double>(sample_.size()))];
+  }
+
+ private:
+  static constexpr std::size_t kMaxSample = 60'000;
+
+  std::vector<double> sample_;
+  std::int64_t runs_ = 0;
+  std::int64_t stride_ = 1;
+  double min_ = std::numeric_limits<double>::infinity();
+};
+
+/// Takes the calls in turn.
+Timings time_calls(api::Session& session, const std::vector<std::vector<Tensor>>& calls, Seconds budget,
+                   std::int64_t min_runs) {
+  Timings timings;
+  const Clock::time_point start = Clock::now();
+  for (Clock::time_point end = start; end - start < budget || timings.runs() < min_runs;) {
+    const std::vector<Tensor>& inputs = calls[timings.runs() % calls.size()];
+    const Clock::time_point begin = Clock::now();
+    session.run(inputs);
+    end = Clock::now();
+    timings.add(Microseconds(end - begin).count());
+  }
+  return timings;
+}
+
+/// getrusage would include the peak of the process that started this one.
+double peak_resident_megabytes() {
+  constexpr std::string_view kKey = "VmHWM:";
+  const std::string status = read_file("/proc/self/status");
+  const std::size_t at = status.find(kKey);
+  if (at == std::string::npos) fail_run("this system does not report a process's peak memory");
+  return std::stod(status.substr(at + kKey.size())) / 1024;
+}
+
+}  // namespace
+
+void bench(const Arguments& arguments) {
+  const api::Model model = load_model(arguments);
+  api::Session session(model, arguments.session);
+  report_plan(session.plan(), arguments.console);
+  const std::vector<std::vector<Tensor>> calls = api::gather_calls(*model.graph, arguments.inputs);
+  session.run(calls[0]);
+  const double first_result_ms = Microseconds(Clock::now() - arguments.start).count() / 1000;
+
+  // Two rounds, because a size that is seen to vary is compiled for again.
+  time_calls(session, calls, Seconds(arguments.seconds * kWarmUpShare), 2 * std::ssize(calls) - 1);
+  Timings timings = time_calls(session, calls, Seconds(arguments.seconds), kMinRuns);
+
+  const double median = timings.quantile(0.5);
+  const double p99 = timings.quantile(0.99);
+  const double peak = peak_resident_megabytes();
+  const auto number = [](double value) { return fmt::format("{:.3f}", value); };
+  arguments.console.result(fmt::format("median {:.2f} us, min {:.2f} us, p99 {:.2f} us over {} runs\nfirst "
+                                       "result after {:.0f} ms, peak memory {:.0f} MiB\n",
+                                       median, timings.min(), p99, timings.runs(), first_result_ms, peak),
+                           json_object({{"median_us", number(median)},
+                                        {"min_us", number(timings.min())},
+                                        {"p99_us", number(p99)},
+                                        {"runs", std::to_string(timings.runs())},
+                                        {"first_result_ms", number(first_result_ms)},
+                                        {"peak_rss_mb", number(peak)}}));
+}
+
+}  // namespace cleave::cli

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+
+#include "api/inputs.h"
+#include "api/model.h"
+#include "api/session.h"
+#include "cli/console.h"
+#include "draw/draw.h"
+
+namespace cleave::cli {
+
+/// What the command line says. Each command has flags only for what it reads.
+struct Arguments {
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  Console console;
+  std::filesystem::path model;
+  api::ModelOptions model_options;
+  api::SessionOptions session;
+  api::InputOptions inputs;
+  std::optional<std::filesystem::path> output;
+  std::optional<std::filesystem::path> stats;
+  std::optional<formats::Format> format;
+  draw::Level level = draw::Level::Regions;
+  double seconds = 1;
+};
+
+/// A command that fails throws.
+using Command = void (*)(const Arguments&);
+
+void bench(const Arguments& arguments);
+void convert(const Arguments& arguments);
+void devices(const Arguments& arguments);
+void partition(const Arguments& arguments);
+void run(const Arguments& arguments);
+void viz(const Arguments& arguments);
+
+/// Loads the model, and shows its warnings.
+api::Model load_model(const Arguments& arguments);
+
+/// Shows the plan's warnings, and with -v the plan itself.
+void report_plan(const place::Plan& plan, const Console& console);
+
+}  // namespace cleave::cli

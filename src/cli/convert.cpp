@@ -1,0 +1,27 @@
+#include "cli/commands.h"
+#include "cli/signals.h"
+#include "support/error.h"
+#include "support/json.h"
+
+namespace cleave::cli {
+namespace {
+
+formats::Format format_named_by(const std::filesystem::path& path) {
+  for (const formats::Format format : {formats::Format::Json, formats::Format::Onnx}) {
+    if (path.extension() == formats::extension_of(format)) return format;
+  }
+  reject("cannot tell the format of {}; end its name in .json or .onnx, or give --format", path.string());
+}
+
+}  // namespace
+
+void convert(const Arguments& arguments) {
+  const std::filesystem::path& path = arguments.output.value();
+  const formats::Format format = arguments.format ? *arguments.format : format_named_by(path);
+  const api::Model model = load_model(arguments);
+  const Uninterrupted writing;
+  located(model.path.string(), [&] { formats::save_model(*model.graph, format, path); });
+  arguments.console.result("", json_object({{"file", json_string(path.string())}}));
+}
+
+}  // namespace cleave::cli

@@ -1,0 +1,225 @@
+#include "cli/flags.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <functional>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace cleave::cli {
+namespace {
+
+using Take = std::function<void(const std::string&)>;
+
+/// Every option is taken as text, so that each is checked, and refused, in the same words.
+CLI::Option* option(CLI::App& app, const std::string& names, const std::string& type, const std::string& help,
+                    const Take& take) {
+  const auto take_all = [=](const CLI::results_t& values) {
+    for (const std::string& value : values) located(names.substr(names.find(',') + 1), [&] { take(value); });
+    return true;
+  };
+  return app.add_option(names, CLI::callback_t(take_all), help)->type_name(type);
+}
+
+void repeatable(CLI::Option* option) { option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll); }
+
+void flag(CLI::App& app, const std::string& names, const std::string& help, bool& target) {
+  app.add_flag_callback(names, [&target] { target = true; }, help);
+}
+
+template <typename Target>
+Take into(Target& target) {
+  return [&target](const std::string& text) {
+    if (text.empty()) reject("the value is empty");
+    target = text;
+  };
+}
+
+template <typename Item>
+Take onto(std::vector<Item>& list) {
+  return [&list](const std::string& text) { list.emplace_back(text); };
+}
+
+Take onto(std::vector<api::Assignment>& list) {
+  return [&list](const std::string& text) {
+    const std::size_t sign = text.find('=');
+    if (sign == std::string::npos) reject("expected NAME=VALUE, but found '{}'", text);
+    list.push_back({text.substr(0, sign), text.substr(sign + 1)});
+  };
+}
+
+template <typename Number>
+Number positive(const std::string& text, Number max) {
+  Number number = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, number).ptr == end && number > 0 && number <= max) return number;
+  reject("expected a {}number above 0 and at most {}, but found '{}'",
+         std::is_integral_v<Number> ? "whole " : "", max, text);
+}
+
+double seconds(const std::string& text) { return positive(text, 1e9); }
+
+void add_console_flags(CLI::App& app, Arguments& to) {
+  flag(app, "--json", "Print one JSON object and nothing else", to.console.json);
+  flag(app, "-q,--quiet", "Print only errors", to.console.quiet);
+  flag(app, "-v,--verbose", "Also print the plan that is used, on stderr", to.console.verbose);
+}
+
+void add_plugin_flag(CLI::App& app, Arguments& to) {
+  repeatable(option(app, "--plugin", "FILE_OR_NAME", "Load a plugin", onto(to.session.plugins)));
+}
+
+void add_model_flags(CLI::App& app, Arguments& to) {
+  api::ModelOptions& model = to.model_options;
+  option(app, "MODEL", "FILE", "ONNX, native JSON or a plan.json", into(to.model))->required();
+  option(app, "--function", "NAME", "Use this function instead of main", into(model.function));
+  repeatable(option(app, "--weights", "FILE", "Make inputs constant, from .npz or .safetensors",
+                    onto(model.weights)));
+  repeatable(option(app, "--shape", "NAME=1x576", "Pin an input's shape", onto(model.shapes)));
+  repeatable(option(app, "--fix", "NAME=JSON", "Pin an input's value", onto(model.fixed)));
+}
+
+void add_placement_flags(CLI::App& app, Arguments& to) {
+  api::PlanOptions& plan = to.session.plan;
+  option(app, "-c,--config", "FILE", "Assign devices from a JSON file", into(plan.config));
+  option(app, "-d,--device", "DEVICE", "The default device: cpu, gpu, cuda:N or opencl:N", into(plan.device));
+  repeatable(
+      option(app, "--place", "PATTERN=DEVICE", "Put the matching regions on a device", onto(plan.places)));
+  add_plugin_flag(app, to);
+}
+
+void add_depth_flag(CLI::App& app, Arguments& to) {
+  option(app, "--depth", "N", "Keep branches and bodies at this depth whole",
+         [&](const std::string& text) { to.session.plan.depth = positive(text, 1'000'000); });
+}
+
+void add_format_flag(CLI::App& app, Arguments& to, const std::string& help) {
+  option(app, "--format", "json|onnx", help, [&](const std::string& text) {
+    if (text != "json" && text != "onnx") reject("expected json or onnx, but found '{}'", text);
+    to.format = text == "json" ? formats::Format::Json : formats::Format::Onnx;
+  });
+}
+
+void add_call_flags(CLI::App& app, Arguments& to) {
+  repeatable(option(app, "--inputs", "FILE.npz", "The inputs of one call", onto(to.inputs.files)));
+  repeatable(option(app, "--input", "NAME=FILE.npy|JSON", "One input", onto(to.inputs.values)));
+  flag(app, "--random-inputs", "Fill the other inputs from a fixed seed", to.inputs.random);
+  flag(app, "--reference", "Use the interpreter", to.session.reference);
+  option(app, "--threads", "N", "Use this many threads (default: one for each core)",
+         [&](const std::string& text) { to.session.threads = positive(text, 1024); });
+  option(app, "--timeout", "SECONDS", "Fail a call that takes longer",
+         [&](const std::string& text) { to.session.timeout.emplace(seconds(text)); });
+}
+
+void add_partition(CLI::App& app, Arguments& to) {
+  option(app, "-o,--output", "DIR", "Write plan.json and each region as a model", into(to.output));
+  add_format_flag(app, to, "The format of the region files (default: the model's)");
+  add_depth_flag(app, to);
+  add_model_flags(app, to);
+  add_placement_flags(app, to);
+}
+
+void add_viz(CLI::App& app, Arguments& to) {
+  option(app, "-o,--output", "FILE", "A .dot, .svg, .png or .pdf file", into(to.output))->required();
+  option(app, "--level", "regions|nodes", "What gets a box (default: regions)", [&](const std::string& text) {
+    if (text != "regions" && text != "nodes") reject("expected regions or nodes, but found '{}'", text);
+    to.level = text == "nodes" ? draw::Level::Nodes : draw::Level::Regions;
+  });
+  add_depth_flag(app, to);
+  add_model_flags(app, to);
+  add_placement_flags(app, to);
+}
+
+void add_run(CLI::App& app, Arguments& to) {
+  option(app, "-o,--output", "FILE.npz", "Save the last call's outputs", into(to.output));
+  option(app, "--stats", "FILE", "Save what ran where, as JSON", into(to.stats));
+  add_call_flags(app, to);
+  add_model_flags(app, to);
+  add_placement_flags(app, to);
+}
+
+void add_bench(CLI::App& app, Arguments& to) {
+  option(app, "--seconds", "S", "Time calls for this long (default: 1)",
+         [&](const std::string& text) { to.seconds = seconds(text); });
+  add_call_flags(app, to);
+  add_model_flags(app, to);
+  add_placement_flags(app, to);
+}
+
+void add_convert(CLI::App& app, Arguments& to) {
+  option(app, "-o,--output", "FILE", "A .json or .onnx file", into(to.output))->required();
+  add_format_flag(app, to, "The format (default: what the file's name says)");
+  add_model_flags(app, to);
+}
+
+struct CommandSyntax {
+  const char* name;
+  const char* help;
+  void (*add_flags)(CLI::App&, Arguments&);
+  Command command;
+};
+
+constexpr std::array<CommandSyntax, 6> kCommands{{
+    {"partition", "Print the regions, devices and transfers", add_partition, partition},
+    {"viz", "Draw the split", add_viz, viz},
+    {"run", "Run the model and print a summary of each output", add_run, run},
+    {"bench", "Time whole calls, after a warm-up", add_bench, bench},
+    {"convert", "Rewrite the model as ONNX or native JSON", add_convert, convert},
+    {"devices", "List devices and plugins", add_plugin_flag, devices},
+}};
+
+/// The parser would only say that a word was not expected.
+void reject_unknown_command(std::string_view word) {
+  std::vector<std::string> names;
+  for (const CommandSyntax& syntax : kCommands) {
+    if (word == syntax.name || word.starts_with('-')) return;
+    names.emplace_back(syntax.name);
+  }
+  reject("there is no command '{}'.{} The commands are {}", word, suggest_nearest(word, names),
+         join(names, ", "));
+}
+
+void reject_leftovers(const CLI::App& app) {
+  const std::vector<std::string> words = app.remaining();
+  if (words.empty()) return;
+  std::vector<std::string> names;
+  for (const CLI::Option* known : app.get_options()) names.push_back(known->get_name());
+  if (!words[0].starts_with('-')) reject("unexpected '{}'; see `cleave {} --help`", words[0], app.get_name());
+  reject("{} has no option '{}'.{}", app.get_name(), words[0], suggest_nearest(words[0], names));
+}
+
+}  // namespace
+
+Command parse_flags(int count, const char* const* words, Arguments& arguments) {
+  CLI::App app("Splits a neural network at its control flow, and runs the regions on CPUs and GPUs.",
+               "cleave");
+  app.set_version_flag("--version", "cleave " CLEAVE_VERSION);
+  app.require_subcommand(1);
+  app.get_formatter()->column_width(34);
+  for (const CommandSyntax& syntax : kCommands) {
+    CLI::App& command = *app.add_subcommand(syntax.name, syntax.help)->allow_extras();
+    syntax.add_flags(command, arguments);
+    add_console_flags(command, arguments);
+  }
+  if (count < 2) reject("a command is needed\n\n{}", app.help());
+  reject_unknown_command(words[1]);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return nullptr;
+  } catch (const CLI::ParseError& error) {
+    reject("{}; see `cleave {}--help`", error.what(), words[1][0] == '-' ? "" : std::string(words[1]) + " ");
+  }
+  const CLI::App& chosen = *app.get_subcommands().at(0);
+  reject_leftovers(chosen);
+  arguments.session.stats = arguments.stats.has_value();
+  return std::ranges::find(kCommands, chosen.get_name(), &CommandSyntax::name)->command;
+}
+
+}  // namespace cleave::cli

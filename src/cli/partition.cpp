@@ -1,0 +1,21 @@
+#include "cli/commands.h"
+#include "cli/signals.h"
+#include "place/plan_file.h"
+
+namespace cleave::cli {
+
+void partition(const Arguments& arguments) {
+  const api::Model model = load_model(arguments);
+  runtime::Plugins plugins(arguments.session.plugins);
+  const place::Plan plan = api::plan_model(model, arguments.session.plan, plugins);
+  arguments.console.warn(plan.warnings);
+  arguments.console.warn(plan.missing);
+  const formats::Format format = arguments.format.value_or(model.format);
+  if (arguments.output) {
+    const Uninterrupted writing;
+    api::export_plan(plan, *arguments.output, format);
+  }
+  arguments.console.result(to_text(plan), to_json(plan, formats::extension_of(format)));
+}
+
+}  // namespace cleave::cli

@@ -1,0 +1,43 @@
+#include "cli/signals.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <string_view>
+
+namespace cleave::cli {
+namespace {
+
+constexpr int kFree = 0;
+constexpr int kHeld = -1;
+
+/// kFree, kHeld, or a signal that came while it was held. A handler can reach nothing but globals.
+std::atomic<int> state = kFree;
+
+[[noreturn]] void stop(int signal) {
+  constexpr std::string_view kMessage = "cleave: interrupted\n";
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  _exit(128 + signal);
+}
+
+void on_signal(int signal) {
+  int held = kHeld;
+  if (!state.compare_exchange_strong(held, signal)) stop(signal);
+}
+
+}  // namespace
+
+void handle_signals() {
+  std::signal(SIGINT, on_signal);
+  std::signal(SIGTERM, on_signal);
+  std::signal(SIGXFSZ, SIG_IGN);  // A write beyond the limit on file sizes then fails like any other.
+}
+
+Uninterrupted::Uninterrupted() { state = kHeld; }
+
+Uninterrupted::~Uninterrupted() {
+  if (const int signal = state.exchange(kFree); signal != kHeld) stop(signal);
+}
+
+}  // namespace cleave::cli
