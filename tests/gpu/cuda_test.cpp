@@ -1,0 +1,90 @@
+#include "gpu/products.h"
+
+#ifdef CLEAVE_HAS_CUDA
+
+#include <nvrtc.h>
+
+#include "codegen/gpu/generate.h"
+#include "cuda_stand_in/stand_in.h"
+
+namespace cleave {
+namespace {
+
+class Cuda : public OnDevice {
+  void TearDown() override { stand_in::set_memory(stand_in::kMemoryBytes); }
+};
+INSTANTIATE_TEST_SUITE_P(SecondGpu, Cuda, testing::Values("cuda:1"));
+
+TEST_P(Cuda, ListsEachGpuAndWhyOneCannotBeUsed) {
+  EXPECT_EQ(plugins.find("gpu").value().name, "cuda:0");
+  EXPECT_EQ(device->info().description, "stand-in sm_75");
+  EXPECT_TRUE(contains(failure_of([&] { plugins.open("cuda:2"); }), "cannot compile for sm_35"));
+}
+
+TEST_P(Cuda, GivesIdleBuffersBackBeforeItRunsOutOfMemory) {
+  stand_in::set_memory(1 << 20);
+  device->upload(device->allocate(600'000), "abcd", 4);
+  const runtime::DeviceBuffer kept = device->allocate(800'000);
+  EXPECT_TRUE(contains(failure_of([&] { device->allocate(600'000); }), "3: cuda:1: out of memory"));
+  EXPECT_TRUE(device->allocate(1000));
+}
+
+TEST_P(Cuda, AFailedKernelFailsTheRunAndAReopenedDeviceWorks) {
+  const Matmul matmul{1, 2, 3, 4};
+  Sketch s = matmul.sketch();
+  stand_in::fail_next_kernel();
+  const std::string message = failure_of([&] { run(s); });
+  EXPECT_TRUE(contains(message, "3: cuda:1: cuEventSynchronize failed with CUDA_ERROR_LAUNCH_FAILED"));
+  device = nullptr;
+  device = plugins.open("cuda:1");
+  run(s);
+  EXPECT_TRUE(are_close(s.tensors[3], matmul.by_hand(s)));
+}
+
+/// What the assembler says of each function's registers.
+std::string assembler_report(const std::string& source, const std::string& architecture) {
+  nvrtcProgram program = nullptr;
+  nvrtcCreateProgram(&program, source.c_str(), "test.cu", 0, nullptr, nullptr);
+  const std::string machine = "-arch=" + architecture;
+  const std::vector<const char*> options = {machine.c_str(), "--fmad=false", "--ptxas-options=-v"};
+  EXPECT_EQ(nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data()), NVRTC_SUCCESS);
+  std::size_t size = 0;
+  nvrtcGetProgramLogSize(program, &size);
+  std::string log(size, '\0');
+  nvrtcGetProgramLog(program, log.data());
+  nvrtcDestroyProgram(&program);
+  return log;
+}
+
+TEST(Nvrtc, TheLargestTilesStayInRegisters) {
+  const std::vector<Sketch> sketches = {Matmul{1, 2000, 100, 2000}.sketch(),
+                                        Convolution{8, 256, 100}.sketch(),
+                                        Matmul{16, 1, 1, 512, DType::F64, false, true}.sketch()};
+  std::string source = codegen::gpu::prelude(runtime::Language::Cuda);
+  for (std::size_t i = 0; i < sketches.size(); ++i) {
+    source +=
+        codegen::gpu::generate(sketches[i].kernel, runtime::Language::Cuda, "f" + std::to_string(i)).text;
+  }
+  ASSERT_TRUE(contains(source, "f32 sums[8][8]") && contains(source, "f64 sums[4][4]"));
+  int major = 0;
+  int minor = 0;
+  nvrtcVersion(&major, &minor);
+  const std::string clean = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads";
+  for (const std::string architecture : {"sm_75", "sm_90", "sm_120"}) {
+    if (architecture == "sm_120" && major < 13) continue;
+    const std::string report = assembler_report(source, architecture);
+    std::size_t count = 0;
+    for (std::size_t at = report.find(clean); at != std::string::npos; at = report.find(clean, at + 1))
+      ++count;
+    EXPECT_EQ(count, sketches.size()) << report;
+  }
+}
+
+}  // namespace
+}  // namespace cleave
+
+#else
+
+TEST(Cuda, RunsOnTheStandInDriver) { GTEST_SKIP() << "there was no CUDA Toolkit to build with"; }
+
+#endif

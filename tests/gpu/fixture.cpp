@@ -1,0 +1,131 @@
+#include "gpu/fixture.h"
+
+#include <cmath>
+#include <random>
+
+#include "codegen/gpu/generate.h"
+#include "support/error.h"
+
+namespace cleave {
+
+Dim Sketch::parameter(std::int64_t value) {
+  parameters.push_back(value);
+  ++kernel.parameter_count;
+  return Symbol{kernel.symbol_count++, value >= 0};
+}
+
+Symbol Sketch::axis(const Dim& extent) { return kernel.axes.emplace_back(inner(extent)).index; }
+
+kernel::Axis Sketch::inner(const Dim& extent) { return {Symbol{kernel.symbol_count++}, extent}; }
+
+int Sketch::input(const Tensor& tensor) {
+  tensors.push_back(tensor);
+  kernel.buffers.push_back(tensor.dtype());
+  return kernel.input_count++;
+}
+
+int Sketch::output(DType type, std::int64_t size, double fill) {
+  tensors.push_back(Tensor::from_doubles(type, {size}, {fill}));
+  kernel.buffers.push_back(type);
+  return static_cast<int>(tensors.size()) - 1;
+}
+
+Sketch::Id Sketch::add(DType type, decltype(kernel::Expr::node) node) {
+  kernel.exprs.push_back({type, std::move(node)});
+  return static_cast<Id>(kernel.exprs.size()) - 1;
+}
+
+Sketch::Id Sketch::load(int buffer, const Dim& offset, Id guard) {
+  return add(compute_type(kernel.buffers[buffer]), kernel::Load{buffer, offset, guard});
+}
+
+Sketch::Id Sketch::apply(ir::ScalarOp op, std::vector<Id> operands) {
+  const DType type = is_comparison(op) ? DType::Bool : kernel.exprs[operands.back()].type;
+  return add(type, kernel::Apply{op, std::move(operands)});
+}
+
+Sketch::Id Sketch::fold(ir::ReduceOp op, std::vector<kernel::Axis> axes, Id operand) {
+  return add(finds_position(op) ? DType::I64 : kernel.exprs[operand].type,
+             kernel::Fold{op, std::move(axes), operand});
+}
+
+Symbol Sketch::lookup(Id index, const Dim& extent, Id guard) {
+  const Symbol symbol{kernel.symbol_count++};
+  add(DType::I64, kernel::Lookup{symbol, index, extent, guard, kernel.fault_count++});
+  return symbol;
+}
+
+void OnDevice::SetUp() {
+  if (!plugins.find(GetParam())) GTEST_SKIP() << failure_of([&] { plugins.open(GetParam()); });
+  device = plugins.open(GetParam());
+}
+
+std::int32_t OnDevice::run(Sketch& sketch, std::int32_t status) {
+  const codegen::gpu::Function function = codegen::gpu::generate(sketch.kernel, device->language(), "work");
+  const runtime::DeviceModule module =
+      device->build(codegen::gpu::prelude(device->language()) + function.text);
+
+  // Each tensor is followed by bytes that no store may change, and that read as NaN or -1.
+  const std::vector<unsigned char> fence(256, 0xff);
+  std::vector<runtime::DeviceBuffer> buffers;
+  for (const Tensor& tensor : sketch.tensors) {
+    buffers.push_back(device->allocate(tensor.byte_size() + std::ssize(fence)));
+    device->upload(buffers.back(), tensor.data(), tensor.byte_size());
+    device->upload(buffers.back(), fence.data(), std::ssize(fence), tensor.byte_size());
+  }
+  buffers.push_back(device->allocate(sizeof status));
+  device->upload(buffers.back(), &status, sizeof status);
+
+  std::vector<const runtime::DeviceBuffer*> arguments(buffers.size());
+  for (std::size_t i = 0; i < buffers.size(); ++i) arguments[i] = &buffers[i];
+  std::vector<std::int64_t> scalars = sketch.parameters;
+  scalars.insert(scalars.begin(), kFirstFault);
+  device->launch(module.function("work"), function.groups.evaluate(sketch.parameters), function.group_size,
+                 arguments, scalars);
+
+  for (std::size_t i = sketch.kernel.input_count; i < sketch.tensors.size(); ++i) {
+    Tensor& tensor = sketch.tensors[i];
+    std::vector<unsigned char> after(fence.size());
+    device->download(tensor.data(), buffers[i], tensor.byte_size());
+    device->download(after.data(), buffers[i], std::ssize(after), tensor.byte_size());
+    EXPECT_TRUE(after == fence) << "a store went past the end of buffer " << i << " in" << function.text;
+  }
+  device->download(&status, buffers.back(), sizeof status);
+  return status;
+}
+
+Tensor small_numbers(DType type, std::int64_t size, unsigned seed) {
+  std::minstd_rand random(seed);
+  std::vector<std::int64_t> values(size);
+  for (std::int64_t& value : values) value = static_cast<std::int64_t>(random() % 9) - 4;
+  return Tensor::from_integers(type, {size}, values);
+}
+
+testing::AssertionResult are_close(const Tensor& actual, const std::vector<double>& expected,
+                                   double tolerance) {
+  if (actual.size() != std::ssize(expected)) return testing::AssertionFailure() << "the sizes differ";
+  for (std::int64_t i = 0; i < actual.size(); ++i) {
+    const double got = actual.double_at(i);
+    const double want = expected[i];
+    if (got == want || (std::isnan(got) && std::isnan(want))) continue;
+    if (std::isfinite(want) && std::abs(got - want) <= tolerance * std::abs(want)) continue;
+    return testing::AssertionFailure() << "element " << i << " is " << got << ", not " << want;
+  }
+  return testing::AssertionSuccess();
+}
+
+std::string failure_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return fmt::format("{}: {}", error.exit_code(), error.what());
+  }
+  return "no failure";
+}
+
+testing::AssertionResult contains(const std::string& text, const std::string& part) {
+  if (text.find(part) != std::string::npos) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "'" << part << "' is not in '" << text << "'";
+}
+
+}  // namespace cleave

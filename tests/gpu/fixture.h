@@ -1,0 +1,73 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernel/kernel.h"
+#include "runtime/plugins.h"
+#include "tensor/tensor.h"
+
+namespace cleave {
+
+/// Builds a kernel by hand, with the tensors that it runs on. Inputs come before outputs, and parameters
+/// before axes.
+class Sketch {
+ public:
+  using Id = kernel::ExprId;
+
+  Dim parameter(std::int64_t value);
+  /// One of the kernel's own.
+  Symbol axis(const Dim& extent);
+  /// One for a Fold.
+  kernel::Axis inner(const Dim& extent);
+  int input(const Tensor& tensor);
+  /// Every element starts as `fill`.
+  int output(DType type, std::int64_t size, double fill = 77);
+
+  Id add(DType type, decltype(kernel::Expr::node) node);
+  Id index(const Dim& value) { return add(DType::I64, kernel::Index{value}); }
+  Id load(int buffer, const Dim& offset, Id guard = kernel::kNoExpr);
+  Id apply(ir::ScalarOp op, std::vector<Id> operands);
+  Id fold(ir::ReduceOp op, std::vector<kernel::Axis> axes, Id operand);
+  Symbol lookup(Id index, const Dim& extent, Id guard = kernel::kNoExpr);
+  void store(int buffer, const Dim& offset, Id value) { kernel.stores.push_back({buffer, offset, value}); }
+
+  kernel::Kernel kernel;
+  std::vector<std::int64_t> parameters;
+  std::vector<Tensor> tensors;
+};
+
+/// A suite that runs on OpenCL, and on CUDA through the stand-in driver.
+class OnDevice : public testing::TestWithParam<std::string> {
+ protected:
+  static constexpr std::int64_t kFirstFault = 40;
+
+  void SetUp() override;
+  /// Runs the kernel, replaces its output tensors, and gives the status that it left.
+  std::int32_t run(Sketch& sketch, std::int32_t status = 0);
+
+  runtime::Plugins plugins;
+  std::shared_ptr<runtime::Device> device;
+};
+
+#define CLEAVE_ON_EVERY_DEVICE(suite)                                     \
+  using suite = OnDevice;                                                 \
+  INSTANTIATE_TEST_SUITE_P(Gpu, suite, testing::Values("opencl", "cuda"), \
+                           [](const auto& named) { return named.param; })
+
+/// Whole numbers from -4 to 4, so that sums of them are exact in any order.
+Tensor small_numbers(DType type, std::int64_t size, unsigned seed = 1);
+
+/// NaNs are equal, and `tolerance` is relative.
+testing::AssertionResult are_close(const Tensor& actual, const std::vector<double>& expected,
+                                   double tolerance = 0);
+
+/// The message of the Error that `action` throws, after its exit code: "3: opencl:0: out of memory".
+std::string failure_of(const std::function<void()>& action);
+testing::AssertionResult contains(const std::string& text, const std::string& part);
+
+}  // namespace cleave
