@@ -12,8 +12,9 @@ function(cleave_plugin name)
   add_dependencies(cleave_plugins cleave_plugin_${name})
 endfunction()
 
-# Nothing links a plugin, so a program that opens devices depends on this.
+# Nothing links a plugin, but whatever links the runtime may open one.
 add_custom_target(cleave_plugins)
+add_dependencies(cleave_runtime cleave_plugins)
 
 add_subdirectory(cuda)
 add_subdirectory(opencl)

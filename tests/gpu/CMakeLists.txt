@@ -1,5 +1,4 @@
 cleave_test(gpu USES codegen_gpu runtime PRIVATE ${CMAKE_DL_LIBS})
-add_dependencies(gpu_test cleave_plugins)
 if(TARGET cuda_stand_in)
   target_link_libraries(gpu_test PRIVATE cuda_stand_in cleave_nvrtc)
 endif()
