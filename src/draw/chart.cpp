@@ -8,7 +8,6 @@
 #include "draw/flow.h"
 #include "draw/looks.h"
 #include "draw/markup.h"
-#include "draw/palette.h"
 
 namespace cleave::draw {
 namespace {
@@ -52,10 +51,10 @@ class Charter {
     if (shows_nodes_ || ends.tails.empty()) {
       read(graph_.body.results, outputs_);
     } else {
-      link(inputs, ends.heads);
-      link(ends.tails, {outputs_});
+      link(inputs, ends.heads, {.is_straight = ends.heads.size() == 1});
+      link(ends.tails, {outputs_}, {.is_straight = ends.tails.size() == 1});
     }
-    for (const place::Transfer& transfer : plan_.transfers) mark(transfer);
+    mark_transfers();
     diagram_.legend = legend(plan_, diagram_);
     return std::move(diagram_);
   }
@@ -153,7 +152,7 @@ class Charter {
       if (unit.after.empty()) ends.heads.insert(ends.heads.end(), heads.begin(), heads.end());
       for (const std::size_t earlier : unit.after) {
         is_awaited[earlier] = true;
-        if (!shows_nodes_) link(drawn[earlier].tails, heads);
+        if (!shows_nodes_) link(drawn[earlier].tails, heads, {.is_straight = unit.after.size() == 1});
       }
     }
     for (std::size_t unit = 0; unit < drawn.size(); ++unit) {
@@ -233,8 +232,13 @@ class Charter {
     const Control& control = *unit.control;
     const Ends condition = draw_condition(control, unit.regions, control.node->inputs, frame);
     const Ends taken = draw_block(control.scopes[0], frame);
+    Boxes middle;
+    if (!shows_nodes_)
+      middle = {add({.id = safe_id(control.name) + " middle", .style = "shape=point, style=invis"}, frame)};
     const Ends other = draw_block(control.scopes[1], frame);
     const Boxes end{add(junction_box(control, "end"), frame)};
+    link(condition.tails, middle, {.kind = Arrow::Kind::Spine, .is_straight = true});
+    link(middle, end, {.kind = Arrow::Kind::Spine, .is_straight = true});
     link(taken.tails, end);
     link(other.tails, end);
     link(condition.tails, taken.heads, {Arrow::Kind::True, "true"});
@@ -249,7 +253,7 @@ class Charter {
     const Boxes fork = control.node->control == graph::Control::While ? draw_while(control, start, frame)
                                                                       : draw_do_while(control, start, frame);
     const Boxes end{add(junction_box(control, "end"), frame)};
-    link(fork, end, {Arrow::Kind::False, "false"});
+    link(fork, end, {.kind = Arrow::Kind::False, .text = "false", .is_straight = true});
     return {start, end};
   }
 
@@ -267,8 +271,12 @@ class Charter {
       regions.clear();
     }
     const Ends condition = draw_condition(control, regions, test.block->results, frame);
-    link(before, condition.heads);
-    const Ends body = draw_block(control.scopes[1], frame);
+    link(before, condition.heads, {.is_straight = before == start});
+    Ends body = draw_block(control.scopes[1], frame);
+    if (body.tails.size() > 1) {
+      const Boxes next{add(junction_box(control, "next"), frame)};
+      link(std::exchange(body.tails, next), next);
+    }
     link(condition.tails, body.heads, {Arrow::Kind::True, "true"});
     link(body.tails, start, {Arrow::Kind::Repeat});
     return condition.tails;
@@ -281,26 +289,41 @@ class Charter {
     const std::size_t predicates = control.node->control == graph::Control::Loop ? 1 : 0;
     const Ends body = draw_block(scope, flow, results.subspan(predicates), frame);
     const Ends condition = draw_condition(control, flow.condition, results.first(predicates), frame);
-    link(start, body.heads);
-    link(body.tails, shows_nodes_ ? condition.tails : condition.heads);
+    link(start, body.heads, {.is_straight = body.heads.size() == 1});
+    link(body.tails, shows_nodes_ ? condition.tails : condition.heads,
+         {.is_straight = body.tails.size() == 1});
     link(condition.tails, start, {Arrow::Kind::Repeat, "true"});
     return condition.tails;
   }
 
-  void mark(const place::Transfer& transfer) {
-    const Markup text = describe_transfer(plan_, transfer);
-    const BoxId from = sources_[transfer.value];
-    std::set<BoxId> readers;
-    for (const graph::Node* node : transfer.readers)
-      readers.insert(node != nullptr ? node_boxes_[node->id] : outputs_);
-    for (const BoxId to : readers) {
-      if (to != from) {
-        diagram_.arrows[{from, to}].transfers.push_back(text);
-      } else {
-        diagram_.boxes[to].rows +=
-            row(font(text + " → " + escape(plan_.devices[transfer.to]), kTransfer, 10));
+  /// An arrow of its own for each transfer would bury the flow. So between regions, where no arrow comes from
+  /// the value's source, one that leads to the reader bears it.
+  void mark_transfers() {
+    Boxes predecessors(diagram_.boxes.size(), kNoBox);
+    for (const auto& [ends, arrow] : diagram_.arrows) {
+      if (ends.first < ends.second) predecessors[ends.second] = ends.first;
+    }
+    for (const place::Transfer& transfer : plan_.transfers) {
+      const Markup text = describe_transfer(plan_, transfer);
+      const BoxId source = sources_[transfer.value];
+      for (const BoxId reader : reader_boxes(transfer)) {
+        const bool is_direct = shows_nodes_ || diagram_.arrows.contains({source, reader});
+        const BoxId from = is_direct || predecessors[reader] == kNoBox ? source : predecessors[reader];
+        if (reader == source) {
+          diagram_.boxes[reader].rows += "<tr>" + transfer_cell(text) + "</tr>";
+        } else if (auto& lines = diagram_.arrows[{from, reader}].transfers;
+                   lines.empty() || lines.back() != text) {
+          lines.push_back(text);
+        }
       }
     }
+  }
+
+  std::set<BoxId> reader_boxes(const place::Transfer& transfer) const {
+    std::set<BoxId> boxes;
+    for (const graph::Node* node : transfer.readers)
+      boxes.insert(node != nullptr ? node_boxes_[node->id] : outputs_);
+    return boxes;
   }
 
   const place::Plan& plan_;

@@ -33,12 +33,15 @@ struct Frame {
 };
 
 struct Arrow {
-  enum class Kind : std::uint8_t { Flow, True, False, Repeat };
+  /// A Spine is invisible: it keeps the end of an If straight below its fork.
+  enum class Kind : std::uint8_t { Flow, True, False, Repeat, Spine };
 
   Kind kind = Kind::Flow;
   Markup text;
   /// A line for each value that changes device on the way.
   std::vector<Markup> transfers;
+  /// It is the only way from one thing to the next, and should go straight down.
+  bool is_straight = false;
 };
 
 struct Diagram {

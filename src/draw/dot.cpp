@@ -20,7 +20,8 @@ std::string_view colour_of(const Arrow& arrow) {
     case Arrow::Kind::True: return kTrue;
     case Arrow::Kind::False: return kFalse;
     case Arrow::Kind::Repeat: return kInk;
-    case Arrow::Kind::Flow: break;
+    case Arrow::Kind::Flow:
+    case Arrow::Kind::Spine: break;
   }
   return arrow.transfers.empty() ? kFlow : kTransfer;
 }
@@ -28,11 +29,11 @@ std::string_view colour_of(const Arrow& arrow) {
 Markup label_of(const Arrow& arrow) {
   Markup rows = arrow.text.empty() ? "" : row(font(bold(arrow.text), colour_of(arrow), 11));
   const std::size_t shown = std::min(arrow.transfers.size(), kMostTransferLines);
-  for (std::size_t i = 0; i < shown; ++i) rows += row(font(arrow.transfers[i], kTransfer, 10));
+  for (std::size_t i = 0; i < shown; ++i) rows += "<tr>" + transfer_cell(arrow.transfers[i]) + "</tr>";
   if (shown < arrow.transfers.size()) {
     rows += row(font(fmt::format("and {} more", arrow.transfers.size() - shown), kTransfer, 10));
   }
-  return rows.empty() ? "" : table(rows, 2);
+  return rows.empty() ? "" : table(rows, 2, 2);
 }
 
 class Writer {
@@ -43,7 +44,7 @@ class Writer {
 
   std::string write() && {
     text_ = fmt::format(R"(digraph cleave {{
-  graph [fontname="Helvetica", nodesep=0.3, ranksep=0.26, pad=0.25, labelloc=t, label=<{}>];
+  graph [fontname="Helvetica", newrank=true, nodesep=0.3, ranksep=0.26, pad=0.25, labelloc=t, label=<{}>];
   node [fontname="Helvetica", fontsize=12, fontcolor="{}", width=0, height=0, penwidth=1.2];
   edge [fontname="Helvetica", arrowsize=0.65];
 )",
@@ -92,6 +93,8 @@ class Writer {
     const bool is_plain = arrow.kind == Arrow::Kind::Flow && arrow.transfers.empty();
     std::string style = fmt::format(R"(color="{}", penwidth={})", colour_of(arrow), is_plain ? 1.1 : 1.8);
     if (arrow.kind == Arrow::Kind::Repeat) style += ", style=dashed, constraint=false";
+    if (arrow.kind == Arrow::Kind::Spine) style = "style=invis";
+    if (arrow.is_straight) style += ", weight=20";
     if (const Markup label = label_of(arrow); !label.empty()) style += ", label=<" + label + ">";
     text_ += fmt::format("  \"{}\" -> \"{}\" [{}];\n", diagram_.boxes[from].id, diagram_.boxes[to].id, style);
   }

@@ -93,7 +93,8 @@ void fold(Diagram& diagram) {
     auto [from, to] = ends;
     if (column_of(from) != column_of(to)) {
       const auto [number, is_first] = numbers.try_emplace(from, numbers.size());
-      if (is_first) diagram.arrows[{from, diagram.add(connector(number->second, "to"))}] = {};
+      if (is_first)
+        diagram.arrows[{from, diagram.add(connector(number->second, "to"))}] = {.is_straight = true};
       const auto [arrival, is_new] = arrivals.try_emplace({from, column_of(to)});
       if (is_new) {
         arrival->second =

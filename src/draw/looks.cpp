@@ -85,7 +85,7 @@ Box region_box(const place::Plan& plan, RegionId id) {
   const bool is_empty = region.nodes.empty();
   return {.id = safe_id(region.name),
           .style =
-              paint(R"(shape=box, margin="0.12,0.06")", is_empty ? "rounded,filled,dashed" : "rounded,filled",
+              paint(R"(shape=box, margin="0.12,0.08")", is_empty ? "rounded,filled,dashed" : "rounded,filled",
                     colours.line, is_empty ? colours.wash : colours.fill),
           .rows = region_rows(plan, id)};
 }
@@ -171,6 +171,7 @@ Frame control_frame(const partition::Control& control) {
 Markup describe_transfer(const place::Plan& plan, const place::Transfer& transfer) {
   const std::string size =
       transfer.bytes ? format_bytes(*transfer.bytes) : to_string(plan.types[transfer.value]);
+  if (size == "?") return escape(plan.graph->values[transfer.value].name, kLongestName);
   return fmt::format("{}: {}", escape(plan.graph->values[transfer.value].name, kLongestName), escape(size));
 }
 
@@ -188,8 +189,8 @@ Markup legend(const place::Plan& plan, const Diagram& diagram) {
   if (has(Arrow::Kind::True)) add("→ true", kTrue);
   if (has(Arrow::Kind::False)) add("→ false", kFalse);
   if (has(Arrow::Kind::Repeat)) add("⇢ loop back", kInk);
-  if (!plan.transfers.empty()) add("→ transfer", kTransfer);
-  return fmt::format(R"(<table border="0" cellspacing="6" cellpadding="4"><tr>{}</tr></table>)", cells);
+  if (!plan.transfers.empty()) cells += transfer_cell("transfer: size");
+  return table("<tr>" + cells + "</tr>", 4, 6);
 }
 
 }  // namespace cleave::draw

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "draw/palette.h"
 #include "support/json.h"
 
 namespace cleave::draw {
@@ -62,8 +63,13 @@ Markup font(const Markup& text, std::string_view colour, int points) {
 
 Markup row(const Markup& text) { return "<tr><td>" + text + "</td></tr>"; }
 
-Markup table(const Markup& rows, int padding) {
-  return fmt::format(R"(<table border="0" cellspacing="0" cellpadding="{}">{}</table>)", padding, rows);
+Markup table(const Markup& rows, int padding, int spacing) {
+  return fmt::format(R"(<table border="0" cellspacing="{}" cellpadding="{}">{}</table>)", spacing, padding,
+                     rows);
+}
+
+Markup transfer_cell(const Markup& text) {
+  return fmt::format(R"(<td bgcolor="{}">{}</td>)", kTransferFill, font(text, kTransfer, 10));
 }
 
 }  // namespace cleave::draw

@@ -17,6 +17,7 @@ std::string safe_id(std::string_view text);
 Markup bold(const Markup& text);
 Markup font(const Markup& text, std::string_view colour, int points);
 Markup row(const Markup& text);
-Markup table(const Markup& rows, int padding = 1);
+Markup table(const Markup& rows, int padding = 1, int spacing = 0);
+Markup transfer_cell(const Markup& text);
 
 }  // namespace cleave::draw

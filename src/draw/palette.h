@@ -14,7 +14,8 @@ constexpr std::string_view kFrame = "#cbd5e1";
 constexpr std::string_view kPaper = "#f8fafc";
 constexpr std::string_view kTrue = "#15803d";
 constexpr std::string_view kFalse = "#dc2626";
-constexpr std::string_view kTransfer = "#9333ea";
+constexpr std::string_view kTransfer = "#7e22ce";
+constexpr std::string_view kTransferFill = "#f3e8ff";
 
 struct Colours {
   std::string_view line;
