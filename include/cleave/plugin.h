@@ -21,9 +21,9 @@ extern "C" {
 /* Adding a field does not change it. A plugin with another version is refused. */
 #define CLEAVE_ABI_VERSION 1
 
-/* Whether the struct at `pointer`, which the other side made, is new enough to have `field`. */
-#define CLEAVE_HAS_FIELD(type, pointer, field) \
-  ((pointer)->struct_size >= offsetof(type, field) + sizeof((pointer)->field))
+/* Whether the struct at `pointer`, which the other side made, is new enough to have `field`. No struct here
+ * ends in padding, so a field that starts inside one is all there. */
+#define CLEAVE_HAS_FIELD(type, pointer, field) ((pointer)->struct_size > offsetof(type, field))
 
 /* Any status but CLEAVE_OK is a failure, which `CleavePlugin.last_error` explains. */
 typedef int32_t CleaveStatus;

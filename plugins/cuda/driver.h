@@ -18,8 +18,10 @@ class DriverLibrary {
 
 // cuda.h renames many functions to their latest version, so a name is expanded before it is quoted.
 #define CLEAVE_QUOTE(name) #name
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a member.
 #define CLEAVE_IMPORT(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find(CLEAVE_QUOTE(name)))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Driver : DriverLibrary {
   CLEAVE_IMPORT(cuGetErrorName);

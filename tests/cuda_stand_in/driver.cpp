@@ -77,8 +77,9 @@ CUresult enqueue(CUctx_st& context, CUstream stream, const std::vector<Range>& r
                  std::function<void()> work) {
   std::vector<std::weak_ptr<Allocation>> used;
   for (const Range& range : ranges) {
-    auto holder = context.memory.upper_bound(range.address);
-    if (holder-- == context.memory.begin() ||
+    const auto next = context.memory.upper_bound(range.address);
+    const auto holder = next == context.memory.begin() ? context.memory.end() : std::prev(next);
+    if (holder == context.memory.end() ||
         range.address + range.size > holder->first + holder->second->size()) {
       violation("work is given a range that is not memory of its GPU");
     }
@@ -293,7 +294,7 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstre
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return in_context([&](CUctx_st& context) {
     if (std::memcmp(image, "\177ELF", 4) != 0) return CUDA_ERROR_INVALID_IMAGE;
-    *module = enter(context.modules, std::shared_ptr<CUmod_st>(new CUmod_st{HostModule(latest_source)}));
+    *module = enter(context.modules, std::make_shared<CUmod_st>(latest_source));
     return CUDA_SUCCESS;
   });
 }
@@ -303,7 +304,7 @@ CUresult cuModuleUnload(CUmodule module) { return destroy(&CUctx_st::modules, mo
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   return in_context([&](CUctx_st& context) {
     if (!context.modules.contains(module)) return CUDA_ERROR_INVALID_HANDLE;
-    const HostKernel* kernel = module->code.find(name);
+    const HostKernel* kernel = module->find(name);
     if (kernel == nullptr) return CUDA_ERROR_NOT_FOUND;
     *function =
         enter(context.functions, std::make_shared<CUfunc_st>(CUfunc_st{kernel, context.modules[module]}));

@@ -44,8 +44,8 @@ struct CUfunc_st {
   std::weak_ptr<CUmod_st> module;
 };
 
-struct CUmod_st {
-  cleave::stand_in::HostModule code;
+struct CUmod_st : cleave::stand_in::HostModule {
+  using HostModule::HostModule;
 };
 
 namespace cleave::stand_in {

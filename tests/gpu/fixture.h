@@ -54,10 +54,12 @@ class OnDevice : public testing::TestWithParam<std::string> {
   std::shared_ptr<runtime::Device> device;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a type.
 #define CLEAVE_ON_EVERY_DEVICE(suite)                                     \
   using suite = OnDevice;                                                 \
   INSTANTIATE_TEST_SUITE_P(Gpu, suite, testing::Values("opencl", "cuda"), \
                            [](const auto& named) { return named.param; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Whole numbers from -4 to 4, so that sums of them are exact in any order.
 Tensor small_numbers(DType type, std::int64_t size, unsigned seed = 1);

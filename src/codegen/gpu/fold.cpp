@@ -117,8 +117,8 @@ class FoldWriter {
   /// NaN beats any number, and of two equals the earlier wins.
   std::string beats(const Partial& a, const Partial& b) const {
     const std::string is_earlier = format("{} < {}", a.position, b.position);
-    const std::string as_numbers = format("{0} {2} {1} || ({0} == {1} && {3})", a.value, b.value,
-                                          fold_.op == ReduceOp::ArgMin ? '<' : '>', is_earlier);
+    std::string as_numbers = format("{0} {2} {1} || ({0} == {1} && {3})", a.value, b.value,
+                                    fold_.op == ReduceOp::ArgMin ? '<' : '>', is_earlier);
     if (!is_float(type_)) return as_numbers;
     return format("{0} != {0} ? {1} == {1} || {2} : {3}", a.value, b.value, is_earlier, as_numbers);
   }

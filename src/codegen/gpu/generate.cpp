@@ -21,6 +21,7 @@ Schedule choose_schedule(Body& body) {
 
 std::string arguments_of(const kernel::Kernel& kernel, const Spelling& spelling) {
   std::vector<std::string> arguments;
+  arguments.reserve(kernel.buffers.size() + 1 + kernel.parameter_count);
   for (int i = 0; i < std::ssize(kernel.buffers); ++i) {
     arguments.push_back(format("{}{}{}* {} b{}", spelling.global, i < kernel.input_count ? "const " : "",
                                type_name(kernel.buffers[i]), spelling.unaliased, i));

@@ -84,7 +84,7 @@ std::string wide_integer_arithmetic(ScalarOp op, DType type, Operands x) {
   const std::int64_t bits = 8 * size_of(type);
   const std::string_view wide = bits == 64 ? "u64" : "u32";
   const bool is_signed = is_signed_integer(type);
-  const std::string negated = format("({})(0 - ({}){})", type_name(type), wide, x[0]);
+  std::string negated = format("({})(0 - ({}){})", type_name(type), wide, x[0]);
   switch (op) {
     case ScalarOp::Neg: return negated;
     case ScalarOp::Abs: return is_signed ? format("{0} < 0 ? {1} : {0}", x[0], negated) : x[0];

@@ -39,7 +39,7 @@ class Source {
 
   /// `header {`, what `inside` writes, and `}`.
   template <typename Inside>
-  void block(std::string_view header, Inside inside) {
+  void block(std::string_view header, const Inside& inside) {
     line("{}{}{{", header, header.empty() ? "" : " ");
     ++depth_;
     inside();
