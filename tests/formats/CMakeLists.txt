@@ -1,0 +1,1 @@
+cleave_test(formats USES formats PRIVATE onnx_proto)

@@ -1,0 +1,166 @@
+#include <google/protobuf/text_format.h>
+#include <gtest/gtest.h>
+#include <onnx/onnx_pb.h>
+
+#include "common/failure.h"
+#include "common/scratch.h"
+#include "formats/formats.h"
+#include "graph/verify.h"
+
+namespace cleave::formats {
+namespace {
+
+using namespace graph;
+
+template <typename Proto>
+Proto from_text(const std::string& text) {
+  Proto proto;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &proto));
+  return proto;
+}
+
+onnx::ModelProto model_of(const std::string& text) {
+  return from_text<onnx::ModelProto>("ir_version: 8 opset_import { version: 18 } " + text);
+}
+
+Graph read(const onnx::ModelProto& model, const std::string& path = "m.onnx") {
+  Graph graph = parse_model(model.SerializeAsString(), path, "main").graph;
+  verify(graph);
+  return graph;
+}
+
+Tensor result(const Graph& graph, int index) {
+  return graph.values[graph.body.results.at(index)].constant.value();
+}
+
+onnx::GraphProto written(const Graph& graph) {
+  onnx::ModelProto model;
+  EXPECT_TRUE(model.ParseFromString(serialize_model(graph, Format::Onnx, "m.onnx")[0].bytes));
+  return model.graph();
+}
+
+onnx::ModelProto with_external_data(const std::string& location) {
+  return model_of(
+      R"(graph { output { name: "w" } initializer { name: "w" data_type: 2 dims: 2 data_location: EXTERNAL
+    external_data { key: "offset" value: "1" } external_data { key: "location" value: ")" +
+      location + "\" } } }");
+}
+
+TEST(OnnxRead, ConstantsOfEveryKindLeaveNoNodeAndNoInput) {
+  const Graph graph = read(model_of(R"(graph {
+    input { name: "half" }
+    initializer { name: "half" data_type: 10 dims: 1 int32_data: 15360 }
+    sparse_initializer { dims: [2, 2] values { name: "sparse" data_type: 7 dims: 1 int64_data: 5 }
+                         indices { data_type: 7 dims: [1, 2] int64_data: [1, 0] } }
+    node { op_type: "Constant" output: "ints" attribute { name: "value_ints" type: INTS ints: [3, 4] } }
+    output { name: "half" } output { name: "sparse" } output { name: "ints" } })"));
+  EXPECT_TRUE(graph.body.parameters.empty());
+  EXPECT_TRUE(graph.body.nodes.empty());
+  EXPECT_TRUE(result(graph, 0) == Tensor::from_doubles(DType::F16, {1}, {1}));
+  EXPECT_TRUE(result(graph, 1) == Tensor::from_integers(DType::I64, {2, 2}, {0, 0, 5, 0}));
+  EXPECT_TRUE(result(graph, 2) == Tensor::from_integers(DType::I64, {2}, {3, 4}));
+}
+
+TEST(OnnxRead, NegativeSizeIsUnknown) {
+  const Graph graph = read(model_of(R"(graph { input { name: "x" type { tensor_type { elem_type: 1 shape {
+    dim { dim_value: -1 } dim { dim_param: "n" } dim { dim_value: 0 } dim { } } } } } })"));
+  EXPECT_EQ(to_string(graph.values[0].type), "float32[?, n, 0, ?]");
+}
+
+TEST(OnnxRead, InlinesCallsWithTheirAttributesAndDefaults) {
+  onnx::ModelProto model = model_of(R"(
+    graph { input { name: "x" } output { name: "z" } output { name: "same" }
+      node { name: "one" domain: "my" op_type: "F" input: "x" output: "y" attribute { name: "a" type: FLOAT f: 2 } }
+      node { name: "two" domain: "my" op_type: "F" input: "y" output: ["z", "same"] } }
+    functions { domain: "my" name: "F" input: "v" output: ["w", "v"]
+      node { name: "act" op_type: "Elu" input: "v" output: "x" attribute { name: "alpha" ref_attr_name: "a" } }
+      node { op_type: "Neg" input: "x" output: "w" } })");
+  const std::string fallback =
+      from_text<onnx::AttributeProto>(R"(name: "a" type: FLOAT f: 3)").SerializeAsString();
+  constexpr char kDefaultsTag = 11 << 3 | 2;
+  model.mutable_functions(0)->MergeFromString(std::string{kDefaultsTag, static_cast<char>(fallback.size())} +
+                                              fallback);
+
+  const Graph graph = read(model);
+  std::string listing;
+  for (const Node& node : graph.body.nodes) {
+    listing += fmt::format("{}: {} = {}({})\n", node.name, graph.values[node.outputs[0]].name, node.op,
+                           graph.values[node.inputs[0]].name);
+  }
+  EXPECT_EQ(listing,
+            "one/act: one/x = Elu(x)\none/w: y = Neg(one/x)\n"
+            "two/v: same = Identity(y)\ntwo/act: two/x = Elu(y)\ntwo/w: z = Neg(two/x)\n");
+  EXPECT_EQ(std::get<double>(graph.body.nodes[0].attributes.at("alpha")), 2);
+  EXPECT_EQ(std::get<double>(graph.body.nodes[3].attributes.at("alpha")), 3);
+}
+
+TEST(OnnxRead, RefusesARecursiveFunction) {
+  const auto model = model_of(
+      R"(graph { node { domain: "my" op_type: "F" } } functions { domain: "my" name: "F" node { domain: "my" op_type: "F" } })");
+  EXPECT_TRUE(rejects([&] { read(model); }, {"nested"}));
+}
+
+TEST(OnnxRead, ReadsExternalDataOnlyFromItsFolder) {
+  const Scratch scratch;
+  const std::string data = scratch.write("data", "\1\2\3");
+  EXPECT_EQ(result(read(with_external_data("data"), scratch / "m.onnx"), 0).to_integers(), (Extents{2, 3}));
+  EXPECT_TRUE(rejects([&] { read(with_external_data("../data"), scratch / "sub/m.onnx"); },
+                      {"outside the model's folder"}));
+  EXPECT_TRUE(
+      rejects([&] { read(with_external_data(data), scratch / "m.onnx"); }, {"outside the model's folder"}));
+  scratch.write("data", "\1\2");
+  EXPECT_TRUE(rejects([&] { read(with_external_data("data"), scratch / "m.onnx"); }, {"'w'", "truncated"}));
+}
+
+TEST(OnnxRead, UnreadableConstantIsRefusedOnlyWhenNeeded) {
+  const Graph absent = read(with_external_data("absent.data"));
+  EXPECT_TRUE(rejects([&] { require_constants(absent); }, {"'w'", "absent.data"}));
+  const Graph text = read(model_of(R"(graph { initializer { name: "s" data_type: 8 string_data: "a" } })"));
+  EXPECT_TRUE(rejects([&] { require_constants(text); }, {"'s'", "STRING"}));
+}
+
+TEST(OnnxRead, EveryTruncationIsRejected) {
+  const std::string bytes = read_file("tests/cases/control_flow/capture_from_two_levels_up/model.onnx");
+  for (std::size_t size = 1; size < bytes.size(); ++size) {
+    EXPECT_TRUE(
+        rejects([&] { parse_model(bytes.substr(0, size), "m.onnx", "main"); }, {"m.onnx", "truncated"}))
+        << size;
+  }
+}
+
+TEST(OnnxWrite, BranchMakesItsOwnResults) {
+  const auto otherwise =
+      written(load_model("tests/cases/json/gate/model.json").graph).node(3).attribute(1).g();
+  ASSERT_EQ(otherwise.node_size(), 1);
+  EXPECT_EQ(otherwise.node(0).op_type(), "Identity");
+  EXPECT_EQ(otherwise.node(0).input(0), "h");
+  EXPECT_EQ(otherwise.node(0).output(0), otherwise.output(0).name());
+}
+
+TEST(OnnxWrite, WhileBecomesALoopThatTestsTheNextState) {
+  const onnx::GraphProto graph = written(load_model("tests/cases/json/newton/model.json").graph);
+  ASSERT_EQ(graph.node_size(), 5);
+  EXPECT_EQ(graph.node(0).input(0), "a");
+  EXPECT_EQ(graph.node(4).op_type(), "Loop");
+  EXPECT_EQ(graph.node(4).input(1), graph.node(3).output(0));
+  const onnx::GraphProto& body = graph.node(4).attribute(0).g();
+  ASSERT_EQ(body.node_size(), 8);
+  EXPECT_EQ(body.node(4).input(0), "x_next");
+  EXPECT_EQ(body.output(0).name(), body.node(7).output(0));
+}
+
+TEST(OnnxWrite, OutputsKeepTheirNamesAndFloatAttributesTheirKind) {
+  const onnx::GraphProto graph = written(parse_json_graph(R"({"format": "cleave", "functions": {"main": {
+    "inputs": [{"name": "x", "dtype": "float32"}],
+    "nodes": [{"op": "Elu", "inputs": ["x"], "outputs": ["a"], "attributes": {"alpha": 2}},
+              {"op": "Neg", "inputs": ["a"], "outputs": ["b"]}],
+    "outputs": [{"name": "a", "value": "b"}, {"name": "c", "value": "b"}]}}})"));
+  EXPECT_EQ(graph.node(0).attribute(0).f(), 2);
+  EXPECT_EQ(graph.node(0).output(0), "a#2");
+  EXPECT_EQ(graph.node(1).output(0), "a");
+  EXPECT_EQ(graph.node(2).input(0), "a");
+  EXPECT_EQ(graph.node(2).output(0), "c");
+}
+
+}  // namespace
+}  // namespace cleave::formats
