@@ -20,7 +20,7 @@ constexpr const char* kCudaOnTheHost = R"(
 #define __global__
 #define __device__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 static struct { unsigned x; } blockIdx, threadIdx;
 template <typename T> static T min(T a, T b) { return a < b ? a : b; }
@@ -75,7 +75,7 @@ std::string between(const std::string& text, std::size_t from, char open, char c
   return text.substr(start, text.find(close, start) - start);
 }
 
-/// Reads each `__launch_bounds__(N) \n NAME(ARGUMENTS)`, and gives the source of a `run_NAME` for it.
+/// Reads each `__launch_bounds__(N, 1) \n NAME(ARGUMENTS)`, and gives the source of a `run_NAME` for it.
 std::string declare_kernels(const std::string& source, std::map<std::string, HostKernel>& kernels) {
   const std::string marker = "__launch_bounds__";
   std::ostringstream entries;

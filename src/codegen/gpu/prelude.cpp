@@ -13,7 +13,8 @@ constexpr Spelling kOpenCL{.kernel = "__kernel __attribute__((reqd_work_group_si
                            .barrier = "barrier(CLK_LOCAL_MEM_FENCE)",
                            .float_suffix = ""};
 
-constexpr Spelling kCuda{.kernel = "extern \"C\" __global__ void __launch_bounds__({})",
+// Asking for one block per multiprocessor keeps the assembler from spilling registers to fit a second.
+constexpr Spelling kCuda{.kernel = "extern \"C\" __global__ void __launch_bounds__({}, 1)",
                          .global = "",
                          .shared = "__shared__",
                          .unaliased = "__restrict__",

@@ -18,6 +18,8 @@ constexpr int kEdge = 16;
 static_assert(kEdge * kEdge == kGroupSize);
 /// The terms of each sum that are in shared memory at once.
 constexpr int kDepth = 16;
+/// The float32s in the widest load.
+constexpr int kVector = 4;
 /// With fewer rows, columns or terms, most of a tile is padding.
 constexpr double kSmallestSide = 8;
 /// Larger tiles reuse more of what they load, but each multiprocessor of a large GPU should get one.
@@ -40,6 +42,12 @@ struct Side {
   Dim tiles() const { return ceil_div(volume(axes), width()); }
   /// Where a thread's result `i` lies in the tile. Neighbouring threads have neighbouring results.
   std::string position(std::string_view i) const { return format("{} + {} * {}", place, i, kEdge); }
+  /// Where the factor of a thread's result `i` lies in shared memory: beside its next, so one load gets
+  /// several.
+  std::string slot(std::string_view thread, std::string_view i) const {
+    const int run = std::min(share, kVector);
+    return format("{1} / {2} * {3} + {0} * {2} + {1} % {2}", thread, i, run, run * kEdge);
+  }
 };
 
 struct Product {
@@ -88,31 +96,46 @@ void choose_shares(Product& product) {
   }
 }
 
-/// The group copies one side's next `kDepth` terms to shared memory, with zeros past the ends.
-void load_tile(Body& body, const Product& product, const Side& side) {
+/// Shares out one side's tile. `inside` sees a thread's element `i`, which is term `k` of position `across`.
+void for_each_element(Body& body, const Side& side, const Body::Inside& inside) {
   const Dim& offset = std::get<kernel::Load>(body.kernel().exprs[side.load].node).offset;
   const bool runs_along_side = offset.coefficient(side.axes.back().index) == Dim(1);
   body.unrolled("i", side.share, [&] {
-    body.line("const int element = thread + i * {};", kGroupSize);
+    body.line("const u32 element = thread + i * {};", kGroupSize);
     // Neighbouring threads read neighbouring elements, whichever way the factor is laid out.
     if (runs_along_side) {
       body.line("const int across = element % {0}, k = element / {0};", side.width());
     } else {
       body.line("const int across = element / {0}, k = element % {0};", kDepth);
     }
-    body.let("at", format("{}_start + across", side.name));
-    body.let("term", "first_term + k");
-    body.line("{} value = 0;", type_name(product.type));
-    body.block(format("if (at < {} && term < {})", body.index()(volume(side.axes)),
-                      body.index()(volume(product.terms))),
-               [&] {
-                 body.bind(side.axes, "at");
-                 body.bind(product.terms, "term");
-                 body.compute(Exprs(&side.load, 1));
-                 body.line("value = {};", Body::name(side.load));
-               });
-    body.line("{}_tile[k][across] = value;", side.name);
+    inside();
   });
+}
+
+/// Reads `kDepth` terms of each side into registers, with zeros past the ends.
+void fetch_tiles(Body& body, const Product& product, std::string_view first_term) {
+  for (const Side* side : {&product.left, &product.right}) {
+    const std::string is_inside = format("if (at < {} && term < {})", body.index()(volume(side->axes)),
+                                         body.index()(volume(product.terms)));
+    for_each_element(body, *side, [&] {
+      body.let("at", format("{}_start + across", side->name));
+      body.let("term", format("{} + k", first_term));
+      body.line("{}_next[i] = 0;", side->name);
+      body.block(is_inside, [&] {
+        body.bind(side->axes, "at");
+        body.bind(product.terms, "term");
+        body.compute(Exprs(&side->load, 1));
+        body.line("{}_next[i] = {};", side->name, Body::name(side->load));
+      });
+    });
+  }
+}
+
+void publish_tiles(Body& body, const Product& product) {
+  for (const Side* side : {&product.left, &product.right}) {
+    const std::string slot = side->slot(format("across % {}", kEdge), format("across / {}", kEdge));
+    for_each_element(body, *side, [&] { body.line("{0}_tile[k][{1}] = {0}_next[i];", side->name, slot); });
+  }
 }
 
 void for_each_sum(Body& body, const Product& product, const Body::Inside& inside) {
@@ -123,8 +146,9 @@ void multiply_tiles(Body& body, const Product& product) {
   body.unrolled("k", kDepth, [&] {
     for (const Side* side : {&product.left, &product.right}) {
       body.line("{} {}[{}];", type_name(product.type), side->name, side->share);
-      body.unrolled("i", side->share,
-                    [&] { body.line("{0}[i] = {0}_tile[k][{1}];", side->name, side->position("i")); });
+      body.unrolled("i", side->share, [&] {
+        body.line("{0}[i] = {0}_tile[k][{1}];", side->name, side->slot(side->place, "i"));
+      });
     }
     for_each_sum(body, product, [&] {
       body.line("sums[i][j] = {};",
@@ -160,16 +184,21 @@ void write_product(Body& body, const Product& product) {
   body.let("left_start", format("{} * {}", index.remainder("band", index(left.tiles())), left.width()));
   body.bind(product.batch, index.quotient("band", index(left.tiles())));
 
-  // The odd width puts the elements of a column in different banks.
   for (const Side* side : {&left, &right}) {
-    body.share(product.type, format("{}_tile[{}][{}]", side->name, kDepth, side->width() + 1));
+    // The padding spreads a column over the memory's banks.
+    const int pitch = side->width() + std::min(side->share, kVector);
+    body.share(product.type,
+               format("{}_tile[{}][{}] __attribute__((aligned(16)))", side->name, kDepth, pitch));
+    body.line("{} {}_next[{}];", type_name(product.type), side->name, side->share);
   }
   body.line("{} sums[{}][{}];", type_name(product.type), left.share, right.share);
   for_each_sum(body, product, [&] { body.line("sums[i][j] = 0;"); });
+  fetch_tiles(body, product, "0");
   body.loop("first_term", "0", volume(product.terms), kDepth, [&] {
-    load_tile(body, product, left);
-    load_tile(body, product, right);
+    publish_tiles(body, product);
     body.barrier();
+    // The next tiles are on their way while these are multiplied.
+    fetch_tiles(body, product, format("first_term + {}", kDepth));
     multiply_tiles(body, product);
     body.barrier();
   });
