@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "lower/lower.h"
-#include "place/plan_file.h"
 
 namespace cleave::api {
 namespace {
@@ -43,13 +42,6 @@ place::Plan plan_without_types(const Model& model, const PlanOptions& options, r
   stated.reserve(model.graph->values.size());
   for (const graph::Value& value : model.graph->values) stated.push_back(value.type);
   return plan_with(std::move(stated), model, options, plugins);
-}
-
-void export_plan(const place::Plan& plan, const std::filesystem::path& folder, formats::Format format) {
-  place::export_plan(plan, folder, formats::extension_of(format),
-                     [&](const graph::Graph& region, const std::filesystem::path& path) {
-                       formats::save_model(region, format, path);
-                     });
 }
 
 }  // namespace cleave::api

@@ -26,7 +26,4 @@ place::Plan plan_model(const Model& model, const PlanOptions& options, runtime::
 /// The same, with only the types that the file states. That is enough to run it, and spares a lowering.
 place::Plan plan_without_types(const Model& model, const PlanOptions& options, runtime::Plugins& plugins);
 
-/// Writes plan.json and the regions.
-void export_plan(const place::Plan& plan, const std::filesystem::path& folder, formats::Format format);
-
 }  // namespace cleave::api

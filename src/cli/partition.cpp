@@ -13,7 +13,7 @@ void partition(const Arguments& arguments) {
   const formats::Format format = arguments.format.value_or(model.format);
   if (arguments.output) {
     const Uninterrupted writing;
-    api::export_plan(plan, *arguments.output, format);
+    place::export_plan(plan, *arguments.output, format);
   }
   arguments.console.result(to_text(plan), to_json(plan, formats::extension_of(format)));
 }

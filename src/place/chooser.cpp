@@ -80,12 +80,7 @@ Chooser::Verdict Chooser::for_operation(const graph::Node& node, const Decision&
   const Decision* pin = nodes_.match(node.name).winner(node.name);
   if (pin == nullptr) pin = by_op.winner(node.op);
 
-  const Decision* decision = pin != nullptr ? pin : &region;
-  if (!decision->is_rule) {
-    const auto kept = config_.saved.nodes.find(node.name);
-    if (kept != config_.saved.nodes.end()) decision = &saved(kept->second);
-  }
-
+  const Decision* decision = pin != nullptr ? pin : &unpinned(node, region);
   if (decision->device == "cpu" || !machine_.has_kernel || machine_.has_kernel(node, decision->device)) {
     return {.decision = decision, .is_pin = pin != nullptr};
   }
@@ -106,7 +101,7 @@ const Decision& Chooser::for_control(const graph::Node& node, const Decision& re
     if (verdict.lacks_kernel) forced = verdict.decision;
     verdicts.emplace_back(inner, verdict);
   }
-  if (verdicts.empty()) return region;
+  if (verdicts.empty()) return unpinned(node, region);
   const Decision& chosen = forced != nullptr ? *forced : *verdicts.front().second.decision;
   for (const auto& [inner, verdict] : verdicts) {
     if (verdict.decision->device == chosen.device || (forced != nullptr && !verdict.is_pin)) continue;
@@ -117,6 +112,11 @@ const Decision& Chooser::for_control(const graph::Node& node, const Decision& re
         chosen.reason);
   }
   return chosen;
+}
+
+const Decision& Chooser::unpinned(const graph::Node& node, const Decision& region) {
+  const auto kept = config_.saved.nodes.find(node.name);
+  return region.is_rule || kept == config_.saved.nodes.end() ? region : saved(kept->second);
 }
 
 const Decision& Chooser::saved(const std::string& device) {

@@ -1,13 +1,11 @@
-#include <unistd.h>
-
 #include <algorithm>
 #include <cctype>
+#include <iterator>
 #include <set>
 #include <system_error>
 #include <utility>
 
 #include "formats/json/json_graph.h"
-#include "graph/verify.h"
 #include "partition/extract.h"
 #include "place/plan_file.h"
 #include "support/error.h"
@@ -21,7 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 using graph::ValueId;
 
-constexpr std::string_view kPlanFile = "plan.json";
 constexpr std::string_view kConstantsStem = "constants";
 /// File systems allow 255 bytes, and a weights file adds its own ending.
 constexpr std::size_t kLongestStem = 160;
@@ -209,55 +206,26 @@ class Writer {
   std::string_view extension_;
 };
 
-/// A hidden folder inside the target, in which files wait until all of them are written.
-class Staging {
- public:
-  explicit Staging(const fs::path& target)
-      : target_(target), path_(target / fmt::format(".cleave-{}.plan", gettid())) {
-    std::error_code error;
-    for (fs::path folder = target; !folder.empty() && !fs::exists(folder, error) && !error;) {
-      created_.push_back(folder);
-      folder = folder.parent_path();
-    }
-    fs::remove_all(path_, error);
-    fs::create_directories(path_, error);
-    if (error) fail_run("cannot write to {}: {}", target.string(), error.message());
+/// Makes the folder if need be. A failure leaves none of it behind.
+void write_into(const fs::path& folder, const std::vector<formats::File>& files) {
+  std::error_code error;
+  std::vector<fs::path> created;
+  for (fs::path path = folder; !path.empty() && !fs::exists(path, error) && !error;
+       path = path.parent_path()) {
+    created.push_back(path);
   }
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
-
-  ~Staging() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-    for (const fs::path& folder : created_) fs::remove(folder, ignored);  // Only if it stayed empty.
+  std::vector<FileContent> contents;
+  contents.reserve(files.size());
+  for (const formats::File& file : files) contents.push_back({folder / file.name, file.bytes});
+  try {
+    fs::create_directories(folder, error);
+    if (error) fail_run("cannot make the folder {}: {}", folder.string(), error.message());
+    write_files(contents);
+  } catch (const Error&) {
+    for (const fs::path& path : created) fs::remove(path, error);
+    throw;
   }
-
-  const fs::path& path() const { return path_; }
-
-  /// The plan goes last, so that it never names a file that is not there.
-  void publish() const {
-    std::error_code error;
-    std::vector<fs::path> names;
-    for (const fs::directory_entry& entry : fs::directory_iterator(path_, error)) {
-      names.push_back(entry.path().filename());
-    }
-    if (error) fail_run("cannot write to {}: {}", target_.string(), error.message());
-    std::ranges::partition(names, [](const fs::path& name) { return name != kPlanFile; });
-    for (const fs::path& name : names) {
-      if (fs::is_directory(target_ / name, error))
-        fail_run("cannot write {}: it is a folder", (target_ / name).string());
-    }
-    for (const fs::path& name : names) {
-      fs::rename(path_ / name, target_ / name, error);
-      if (error) fail_run("cannot write {}: {}", (target_ / name).string(), error.message());
-    }
-  }
-
- private:
-  fs::path target_;
-  fs::path path_;
-  std::vector<fs::path> created_;
-};
+}
 
 }  // namespace
 
@@ -265,24 +233,25 @@ std::string to_json(const Plan& plan, std::string_view extension) {
   return Writer(plan, extension).write() + "\n";
 }
 
-void export_plan(const Plan& plan, const fs::path& folder, std::string_view extension,
-                 const SaveModel& save) {
-  graph::require_constants(*plan.graph);
-  const Staging staging(folder);
-  const auto save_region = [&](const partition::Region& region, std::string_view stem) {
+void export_plan(const Plan& plan, const fs::path& folder, formats::Format format) {
+  const std::string_view extension = formats::extension_of(format);
+  std::vector<formats::File> files;
+  const auto add = [&](const partition::Region& region, std::string_view stem) {
     const std::string name = fmt::format("{}{}", stem, extension);
-    located((folder / name).string(),
-            [&] { save(partition::extract(*plan.graph, plan.types, region), staging.path() / name); });
+    const graph::Graph alone = partition::extract(*plan.graph, plan.types, region);
+    std::ranges::move(located(name, [&] { return formats::serialize_model(alone, format, name); }),
+                      std::back_inserter(files));
   };
   for (std::size_t id = 0; id < plan.partition.regions.size(); ++id) {
     const partition::Region& region = plan.partition.regions[id];
-    if (!region.nodes.empty()) save_region(region, file_stem(plan, id));
+    if (!region.nodes.empty()) add(region, file_stem(plan, id));
   }
   if (const partition::Region constants = loose_constants(plan); !constants.outputs.empty()) {
-    save_region(constants, kConstantsStem);
+    add(constants, kConstantsStem);
   }
-  write_file(staging.path() / kPlanFile, to_json(plan, extension));
-  staging.publish();
+  // It comes last, so that it never names a file that is not there.
+  files.push_back({"plan.json", to_json(plan, extension)});
+  write_into(folder, files);
 }
 
 }  // namespace cleave::place

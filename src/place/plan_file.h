@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "formats/formats.h"
 #include "graph/graph.h"
 #include "place/config.h"
 #include "place/plan.h"
@@ -16,12 +17,8 @@ namespace cleave::place {
 /// The text of plan.json. `extension` is that of the region files: ".onnx".
 std::string to_json(const Plan& plan, std::string_view extension);
 
-using SaveModel = std::function<void(const graph::Graph&, const std::filesystem::path&)>;
-using LoadModel = std::function<graph::Graph(const std::filesystem::path&)>;
-
 /// Writes plan.json and each region that has nodes. A failure leaves the folder as it was.
-void export_plan(const Plan& plan, const std::filesystem::path& folder, std::string_view extension,
-                 const SaveModel& save);
+void export_plan(const Plan& plan, const std::filesystem::path& folder, formats::Format format);
 
 /// With `devices` as Config::saved and this depth, `make_plan` gives the same regions on the same devices.
 struct ImportedPlan {
@@ -29,6 +26,8 @@ struct ImportedPlan {
   SavedDevices devices;
   std::optional<int> depth;
 };
+
+using LoadModel = std::function<graph::Graph(const std::filesystem::path&)>;
 
 /// Joins the region files of a plan.json, whose "format" is "cleave-plan", into one graph.
 ImportedPlan import_plan(const std::filesystem::path& path, const LoadModel& load);
