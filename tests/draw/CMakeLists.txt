@@ -1,0 +1,1 @@
+cleave_test(draw USES draw testing)

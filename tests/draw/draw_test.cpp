@@ -1,0 +1,111 @@
+#include "draw/draw.h"
+
+#include <gtest/gtest.h>
+
+#include "formats/formats.h"
+#include "support/error.h"
+#include "testing/graph_text.h"
+#include "testing/random_graph.h"
+
+namespace cleave::draw {
+namespace {
+
+using namespace fixtures;
+
+place::Plan plan_of(const std::shared_ptr<const graph::Graph>& graph, std::string_view config = "{}") {
+  return place::make_plan(graph, uniform_types(*graph), place::parse_config(config, "config"), {});
+}
+
+place::Plan gate() {
+  return plan_of(
+      model("x",
+            {op("h = Relu x"), op("p = Greater x k"),
+             if_node("z = p", branch({op("a = MatMul h w")}, "a"), branch({}, "h")), op("y = Add z x")},
+            "y"),
+      R"({"regions": {"*.then": "cuda"}})");
+}
+
+bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+/// The rest of the line that has `start`.
+std::string line_of(const std::string& dot, std::string_view start) {
+  const std::size_t at = dot.find(start);
+  return at == std::string::npos ? "" : dot.substr(at, dot.find('\n', at) - at);
+}
+
+TEST(Draw, ShowsBranchesDevicesAndTransfers) {
+  const std::string dot = draw(gate(), Level::Regions, Format::Dot);
+  EXPECT_TRUE(has(line_of(dot, R"("main.if0.cond" -> "main.if0.then")"), ">true<"));
+  EXPECT_TRUE(has(line_of(dot, R"("main.if0.cond" -> "main.if0.then")"), "h: 8 B"));
+  EXPECT_TRUE(has(line_of(dot, R"("main.if0.cond" -> "main.if0.else")"), ">false<"));
+  EXPECT_TRUE(has(line_of(dot, R"("main.if0 end" -> "main.after_if0")"), "z: 8 B"));
+  EXPECT_TRUE(has(line_of(dot, R"("main.if0.then" [)"), "cuda:0"));
+  EXPECT_TRUE(has(line_of(dot, R"("main.entry" [)"), "cpu"));
+}
+
+TEST(Draw, ATransferBetweenNodesComesFromItsSource) {
+  EXPECT_TRUE(has(line_of(draw(gate(), Level::Nodes, Format::Dot), R"("node 0 h" -> "node 3 a")"), "h: 8 B"));
+}
+
+TEST(Draw, LoopsLeadBack) {
+  const auto graph =
+      model("x c",
+            {while_node("y = x", block("s", {op("p = Test s")}, "p"), block("t", {op("n = F t")}, "n")),
+             loop_node("z = - c y", block("i go u", {op("v = F u"), op("q = Test v")}, "q v"))},
+            "z");
+  const std::string dot = draw(plan_of(graph), Level::Regions, Format::Dot);
+  EXPECT_TRUE(has(line_of(dot, R"("main.loop0.body" -> "main.loop0 start")"), "dashed"));
+  EXPECT_TRUE(has(line_of(dot, R"("main.loop1.cond" -> "main.loop1 start")"), "dashed"));
+}
+
+TEST(Draw, ALongChainFoldsIntoColumns) {
+  Texts nodes;
+  for (int i = 1; i <= 12; ++i) {
+    const std::string before = fmt::format("v{}", i - 1);
+    nodes.push_back(
+        if_node(fmt::format("v{} = c", i), branch({op("t = F " + before)}, "t"), branch({}, before)));
+  }
+  const std::string dot = draw(plan_of(model("v0 c", nodes, "v12")), Level::Regions, Format::Dot);
+  EXPECT_TRUE(has(dot, R"("main.if3 end" -> "to A")"));
+  EXPECT_TRUE(has(dot, R"("column 2 from A" -> "main.if4.cond")"));
+}
+
+TEST(Draw, WritesEachFormat) {
+  EXPECT_TRUE(has(draw(gate(), Level::Regions, format_of("a.svg")), "<title>main.if0.then</title>"));
+  EXPECT_TRUE(draw(gate(), Level::Regions, format_of("a.PNG")).starts_with("\x89PNG"));
+  EXPECT_TRUE(draw(gate(), Level::Nodes, format_of("a.pdf")).starts_with("%PDF"));
+  EXPECT_THROW(format_of("a.jpg"), Error);
+}
+
+TEST(Draw, NamesStayText) {
+  auto graph = std::make_shared<graph::Graph>(*model("x", {op("a = F x"), op("y = G a")}, "y"));
+  graph->name = "m\"];<";
+  graph->body.nodes[0].op = "<script>&lt;\\N]]>";
+  graph->body.nodes[0].name = "\"\n\x01\xff\\";
+  graph->body.nodes[1].op = "";
+  graph->body.nodes[1].name = "größe";
+  const std::string svg = draw(plan_of(graph), Level::Nodes, Format::Svg);
+  EXPECT_TRUE(has(svg, R"(&lt;script&gt;&amp;lt;\N]]&gt;)")) << svg;
+  EXPECT_TRUE(has(svg, "größe"));
+  EXPECT_FALSE(has(svg, "<script"));
+}
+
+TEST(Draw, EveryRegionAndTransferOfARandomPlanIsInItsPicture) {
+  for (std::uint32_t seed = 0; seed < 24; ++seed) {
+    const auto graph = std::make_shared<graph::Graph>(formats::parse_json_graph(random_model(seed)));
+    const place::Plan plan = plan_of(graph, R"({"ops": {"*": "cpu", "*e*": "cuda"}})");
+    const std::string regions = draw(plan, Level::Regions, Format::Dot);
+    for (const partition::Region& region : plan.partition.regions) {
+      EXPECT_TRUE(has(regions, '"' + region.name + '"')) << region.name << ", seed " << seed;
+    }
+    const std::string nodes = draw(plan, Level::Nodes, Format::Dot);
+    for (const place::Transfer& transfer : plan.transfers) {
+      const std::string& name = graph->values[transfer.value].name;
+      EXPECT_TRUE(has(nodes, ">" + name + ": 8 B")) << name << ", seed " << seed;
+    }
+    EXPECT_TRUE(has(draw(plan, seed % 2 == 0 ? Level::Regions : Level::Nodes, Format::Svg), "</svg>"));
+  }
+}
+
+}  // namespace
+}  // namespace cleave::draw

@@ -1,0 +1,1 @@
+cleave_test(partition USES partition testing)

@@ -1,0 +1,1 @@
+cleave_test(place USES place testing)
