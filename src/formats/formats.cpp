@@ -16,8 +16,8 @@ namespace fs = std::filesystem;
 Model parse_model(std::string_view bytes, const fs::path& path, std::string_view function) {
   return located(path.string(), [&]() -> Model {
     if (Json::starts_object(bytes))
-      return {read_json_graph(Json::parse(bytes), path.parent_path(), function), Format::Json};
-    Model model{read_onnx_graph(bytes, path.parent_path()), Format::Onnx};
+      return {read_json_graph(Json::parse(bytes), path, function), Format::Json};
+    Model model{read_onnx_graph(bytes, path), Format::Onnx};
     if (function != "main") reject("there is no function '{}': an ONNX model has only 'main'", function);
     return model;
   });
@@ -28,7 +28,7 @@ Model load_model(const fs::path& path, std::string_view function) {
 }
 
 graph::Graph parse_json_graph(std::string_view text) {
-  return read_json_graph(Json::parse(text), ".", "main");
+  return read_json_graph(Json::parse(text), "model.json", "main");
 }
 
 std::string_view extension_of(Format format) { return format == Format::Json ? ".json" : ".onnx"; }
@@ -52,7 +52,7 @@ std::vector<NamedTensor> load_tensors(const fs::path& path) {
     if (is_npz(bytes)) return parse_npz(bytes);
     if (is_npy(bytes)) return {{"", parse_npy(bytes)}};
     if (is_safetensors(bytes)) return parse_safetensors(bytes);
-    return {read_onnx_tensor(bytes, path.parent_path())};
+    return {read_onnx_tensor(bytes, path)};
   });
 }
 

@@ -5,10 +5,10 @@
 
 namespace cleave::formats {
 
-/// The path of a file that a model in `folder` refers to. Rejects a name that leads out of the folder, so
-/// that a model cannot have other files of its user's copied into its results.
+/// The path of a file that the model in the file `origin` refers to. Rejects one outside the model's folder,
+/// so that a model cannot have its user's other files copied into its results.
 ///
-/// Only the name is judged: download caches, like Hugging Face's, fill a model's folder with links.
-std::filesystem::path side_file(const std::filesystem::path& folder, std::string_view name);
+/// If the model is a link, as in Hugging Face's download cache, the folder that it leads to counts as well.
+std::filesystem::path side_file(const std::filesystem::path& origin, std::string_view name);
 
 }  // namespace cleave::formats

@@ -56,7 +56,7 @@ graph::Attribute read_attribute(const Json& json) {
 
 class Importer {
  public:
-  Importer(fs::path folder, const LoadModel& load) : folder_(std::move(folder)), load_(load) {}
+  Importer(fs::path origin, const LoadModel& load) : origin_(std::move(origin)), load_(load) {}
 
   ImportedPlan read(const Json& json) && {
     read_header(json);
@@ -109,7 +109,7 @@ class Importer {
 
   graph::Graph load_file(const Json& file) {
     graph::Graph graph =
-        located(file.path(), [&] { return load_(formats::side_file(folder_, file.string())); });
+        located(file.path(), [&] { return load_(formats::side_file(origin_, file.string())); });
     if (graph.dialect != plan_.graph.dialect) file.reject("the file's dialect is not the plan's");
     for (const auto& [domain, version] : graph.opsets) {
       const std::int64_t expected = plan_.graph.opsets.try_emplace(domain, version).first->second;
@@ -270,7 +270,7 @@ class Importer {
     for (std::size_t i = 0; i < ids.size(); ++i) controls[i]->id = ids[i];
   }
 
-  fs::path folder_;
+  fs::path origin_;
   const LoadModel& load_;
   ImportedPlan plan_;
   /// The regions with a file that no step has run yet.
@@ -286,7 +286,7 @@ class Importer {
 
 ImportedPlan import_plan(const fs::path& path, const LoadModel& load) {
   const std::string text = read_file(path);
-  return located(path.string(), [&] { return Importer(path.parent_path(), load).read(Json::parse(text)); });
+  return located(path.string(), [&] { return Importer(path, load).read(Json::parse(text)); });
 }
 
 }  // namespace cleave::place

@@ -112,6 +112,17 @@ TEST(OnnxRead, ReadsExternalDataOnlyFromItsFolder) {
   EXPECT_TRUE(rejects([&] { read(with_external_data("data"), scratch / "m.onnx"); }, {"'w'", "truncated"}));
 }
 
+TEST(OnnxRead, LinkedDataMustLieBesideTheLinkedModel) {
+  const Scratch blobs;
+  const Scratch links;
+  std::filesystem::create_symlink(blobs.write("1", "\1\2\3"), links / "data");
+  EXPECT_TRUE(
+      rejects([&] { read(with_external_data("data"), links / "m.onnx"); }, {"outside the model's folder"}));
+  std::filesystem::create_symlink(blobs.write("2", with_external_data("data").SerializeAsString()),
+                                  links / "m.onnx");
+  EXPECT_EQ(result(load_model(links / "m.onnx").graph, 0).to_integers(), (Extents{2, 3}));
+}
+
 TEST(OnnxRead, UnreadableConstantIsRefusedOnlyWhenNeeded) {
   const Graph absent = read(with_external_data("absent.data"));
   EXPECT_TRUE(rejects([&] { require_constants(absent); }, {"'w'", "absent.data"}));

@@ -35,8 +35,8 @@ constexpr std::array<ControlSyntax, 4> kControlSyntax{{
 /// From the members "dtype", "shape", "sequence" and "optional".
 graph::Type read_type(const Json& json);
 
-/// The weights file, if the model names one, is sought in `folder`.
-graph::Graph read_json_graph(const Json& model, const std::filesystem::path& folder,
+/// The weights file, if the model names one, is sought beside the file `origin`.
+graph::Graph read_json_graph(const Json& model, const std::filesystem::path& origin,
                              std::string_view function);
 
 std::vector<File> write_json_graph(const graph::Graph& graph, const std::string& name);

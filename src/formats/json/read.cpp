@@ -111,10 +111,10 @@ struct Weights {
   std::string missing;
 };
 
-std::optional<Weights> read_weights(const Json& model, const std::filesystem::path& folder) {
+std::optional<Weights> read_weights(const Json& model, const std::filesystem::path& origin) {
   const std::optional<Json> name = model.find("weights");
   if (!name) return std::nullopt;
-  const std::filesystem::path path = side_file(folder, name->string());
+  const std::filesystem::path path = side_file(origin, name->string());
   std::error_code ignored;
   if (!std::filesystem::exists(path, ignored)) {
     return Weights{.missing = fmt::format("its elements are in {}, which does not exist", path.string())};
@@ -268,11 +268,11 @@ Type read_type(const Json& json) {
   return type;
 }
 
-Graph read_json_graph(const Json& model, const std::filesystem::path& folder, std::string_view function) {
+Graph read_json_graph(const Json& model, const std::filesystem::path& origin, std::string_view function) {
   Graph graph = read_header(model);
   const auto [name, json] = choose_function(model.at("functions"), function);
   graph.name = name;
-  DraftBlock body = Reader(read_weights(model, folder)).read_block(json, 0, &graph.output_names);
+  DraftBlock body = Reader(read_weights(model, origin)).read_block(json, 0, &graph.output_names);
   return build_graph(std::move(graph), std::move(body));
 }
 

@@ -116,7 +116,7 @@ Control control_of(const Node& node) {
 
 class Reader {
  public:
-  Reader(const onnx::ModelProto& model, fs::path folder) : folder_(std::move(folder)) {
+  Reader(const onnx::ModelProto& model, fs::path origin) : origin_(std::move(origin)) {
     for (const onnx::FunctionProto& proto : model.functions()) {
       Function function{&proto};
       for (const std::string& bytes : raw_fields(proto, kFunctionDefaultsField)) {
@@ -134,7 +134,7 @@ class Reader {
     std::set<std::string> constants;
     const auto add_constant = [&](const std::string& name, const auto& proto) {
       block.constants.push_back(
-          located("initializer '" + name + "'", [&] { return read_constant(proto, folder_); }));
+          located("initializer '" + name + "'", [&] { return read_constant(proto, origin_); }));
       block.constants.back().name = context.name(name);
       constants.insert(name);
     };
@@ -205,7 +205,7 @@ class Reader {
       case AttributeProto::INT: return proto.i();
       case AttributeProto::FLOAT: return double{proto.f()};
       case AttributeProto::STRING: return proto.s();
-      case AttributeProto::TENSOR: return read_tensor(proto.t(), folder_);
+      case AttributeProto::TENSOR: return read_tensor(proto.t(), origin_);
       case AttributeProto::INTS: return std::vector<std::int64_t>(proto.ints().begin(), proto.ints().end());
       case AttributeProto::FLOATS: return std::vector<double>(proto.floats().begin(), proto.floats().end());
       case AttributeProto::STRINGS:
@@ -229,8 +229,8 @@ class Reader {
     const std::vector<std::int64_t> ints(value.ints().begin(), value.ints().end());
     const std::vector<double> floats(value.floats().begin(), value.floats().end());
     switch (value.type()) {
-      case AttributeProto::TENSOR: return read_constant(value.t(), folder_);
-      case AttributeProto::SPARSE_TENSOR: return read_constant(value.sparse_tensor(), folder_);
+      case AttributeProto::TENSOR: return read_constant(value.t(), origin_);
+      case AttributeProto::SPARSE_TENSOR: return read_constant(value.sparse_tensor(), origin_);
       case AttributeProto::INT: return {.tensor = Tensor::from_integers(DType::I64, {}, {value.i()})};
       case AttributeProto::FLOAT: return {.tensor = Tensor::from_doubles(DType::F32, {}, {value.f()})};
       case AttributeProto::INTS:
@@ -275,7 +275,7 @@ class Reader {
     for (const auto& node : proto.node()) add_node(node, context, block, depth);
   }
 
-  fs::path folder_;
+  fs::path origin_;
   /// By domain and name, then by overload.
   std::map<std::pair<std::string, std::string>, std::map<std::string, Function>> functions_;
   std::int32_t last_space_ = 0;
@@ -303,7 +303,7 @@ onnx::ModelProto parse_model(std::string_view bytes) {
 
 }  // namespace
 
-Graph read_onnx_graph(std::string_view bytes, const fs::path& folder) {
+Graph read_onnx_graph(std::string_view bytes, const fs::path& origin) {
   const onnx::ModelProto model = parse_model(bytes);
   Graph graph;
   const auto import = [&](const auto& opsets) {
@@ -311,7 +311,7 @@ Graph read_onnx_graph(std::string_view bytes, const fs::path& folder) {
   };
   import(model.opset_import());
   for (const auto& function : model.functions()) import(function.opset_import());
-  return build_graph(std::move(graph), Reader(model, folder).read_block(model.graph(), {}, 0));
+  return build_graph(std::move(graph), Reader(model, origin).read_block(model.graph(), {}, 0));
 }
 
 }  // namespace cleave::formats

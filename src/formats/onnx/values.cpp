@@ -95,8 +95,8 @@ std::int64_t external_number(const Proto& proto, std::string_view key, std::int6
 }
 
 graph::DraftConstant read_external(const Proto& proto, DType dtype, const Extents& shape,
-                                   const fs::path& folder) {
-  const fs::path path = side_file(folder, external_entry(proto, "location"));
+                                   const fs::path& origin) {
+  const fs::path path = side_file(origin, external_entry(proto, "location"));
   std::error_code error;
   const auto file_size = static_cast<std::int64_t>(fs::file_size(path, error));
   if (error) {
@@ -144,12 +144,12 @@ graph::Size read_size(const onnx::TensorShapeProto::Dimension& size) {
 
 }  // namespace
 
-graph::DraftConstant read_constant(const Proto& proto, const fs::path& folder) {
+graph::DraftConstant read_constant(const Proto& proto, const fs::path& origin) {
   const std::optional<DType> dtype = dtype_of(proto.data_type());
   if (!dtype)
     return {.missing = fmt::format("its element type {} is not supported", type_name(proto.data_type()))};
   const Extents shape(proto.dims().begin(), proto.dims().end());
-  if (proto.data_location() == Proto::EXTERNAL) return read_external(proto, *dtype, shape, folder);
+  if (proto.data_location() == Proto::EXTERNAL) return read_external(proto, *dtype, shape, origin);
   if (!proto.raw_data().empty()) {
     return {.tensor = Tensor::from_bytes(*dtype, shape, std::as_bytes(std::span(proto.raw_data())))};
   }
@@ -157,31 +157,31 @@ graph::DraftConstant read_constant(const Proto& proto, const fs::path& folder) {
               dispatch(*dtype, [&]<typename T>(T) { return read_typed_field<T>(proto, *dtype, shape); })};
 }
 
-graph::DraftConstant read_constant(const onnx::SparseTensorProto& proto, const fs::path& folder) {
-  const Tensor values = read_tensor(proto.values(), folder);
+graph::DraftConstant read_constant(const onnx::SparseTensorProto& proto, const fs::path& origin) {
+  const Tensor values = read_tensor(proto.values(), origin);
   Tensor dense(values.dtype(), Extents(proto.dims().begin(), proto.dims().end()));
   const std::int64_t width = size_of(values.dtype());
   const std::byte* value = values.data();
   for (const auto position :
-       sparse_positions(read_tensor(proto.indices(), folder), values.size(), dense.shape())) {
+       sparse_positions(read_tensor(proto.indices(), origin), values.size(), dense.shape())) {
     std::copy_n(value, width, dense.data() + position * width);
     value += width;
   }
   return {.tensor = dense};
 }
 
-Tensor read_tensor(const Proto& proto, const fs::path& folder) {
-  const graph::DraftConstant constant = read_constant(proto, folder);
+Tensor read_tensor(const Proto& proto, const fs::path& origin) {
+  const graph::DraftConstant constant = read_constant(proto, origin);
   if (!constant.missing.empty()) unsupported("{}", constant.missing);
   return constant.tensor;
 }
 
-NamedTensor read_onnx_tensor(std::string_view bytes, const fs::path& folder) {
+NamedTensor read_onnx_tensor(std::string_view bytes, const fs::path& origin) {
   Proto proto;
   if (!proto.ParseFromString(std::string(bytes)) || proto.data_type() == Proto::UNDEFINED) {
     reject("this is no .npz, .npy, .safetensors or ONNX .pb tensor file, or it is truncated");
   }
-  return {proto.name(), read_tensor(proto, folder)};
+  return {proto.name(), read_tensor(proto, origin)};
 }
 
 graph::Type read_type(const onnx::TypeProto& proto) {

@@ -16,10 +16,10 @@ namespace cleave::formats {
 
 /// A constant, as yet without a name. If its element type is unsupported or its external file is absent, it
 /// is marked as missing, so that the model can still be split and drawn.
-graph::DraftConstant read_constant(const onnx::TensorProto& proto, const std::filesystem::path& folder);
-graph::DraftConstant read_constant(const onnx::SparseTensorProto& proto, const std::filesystem::path& folder);
+graph::DraftConstant read_constant(const onnx::TensorProto& proto, const std::filesystem::path& origin);
+graph::DraftConstant read_constant(const onnx::SparseTensorProto& proto, const std::filesystem::path& origin);
 /// Rejects a missing one.
-Tensor read_tensor(const onnx::TensorProto& proto, const std::filesystem::path& folder);
+Tensor read_tensor(const onnx::TensorProto& proto, const std::filesystem::path& origin);
 
 /// Maps, strings and the like have an unknown type.
 graph::Type read_type(const onnx::TypeProto& proto);
