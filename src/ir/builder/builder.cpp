@@ -1,0 +1,195 @@
+#include "ir/builder/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/builder/fold.h"
+#include "ir/print.h"
+#include "support/error.h"
+
+namespace cleave::ir {
+
+const Type& Expr::type() const { return builder_->known(id_).value.type; }
+
+const Dim& Expr::size(std::int64_t axis) const { return shape()[normalize_axis(axis, rank())]; }
+
+int normalize_axis(std::int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) reject("axis {} is out of range for a tensor of rank {}", axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+std::vector<ValueId> ids_of(const Exprs& values) {
+  std::vector<ValueId> ids;
+  ids.reserve(values.size());
+  for (const Expr value : values) ids.push_back(value.id());
+  return ids;
+}
+
+Builder::Builder(std::vector<std::int64_t> examples)
+    : examples_(std::move(examples)), symbol_count_(static_cast<std::int32_t>(examples_.size())) {}
+
+Function Builder::finish(const Exprs& results) {
+  Function function{.body = std::move(top_.block), .symbol_count = symbol_count_, .guards = top_.guards};
+  function.body.results = ids_of(results);
+  function.values.reserve(values_.size());
+  for (const Knowledge& each : values_) function.values.push_back(each.value);
+  return function;
+}
+
+Expr Builder::add_value(Type type) {
+  values_.push_back({.value = {std::move(type), {}}});
+  return {*this, static_cast<ValueId>(values_.size() - 1)};
+}
+
+Expr Builder::parameter(Type type) {
+  const Expr value = add_value(std::move(type));
+  open_.back()->block.parameters.push_back(value.id());
+  return value;
+}
+
+void Builder::name(Expr value, const std::string& name) {
+  std::string& current = values_[value.id()].value.name;
+  if (current.empty()) current = name;
+}
+
+Exprs Builder::append(Instruction instruction, const std::vector<Type>& results) {
+  Exprs values;
+  for (const Type& type : results) values.push_back(add_value(type));
+  instruction.results = ids_of(values);
+  instruction.origin = source.origin;
+  if (instruction.is<Constant>() || instruction.is<Iota>() || instruction.is<View>() ||
+      instruction.is<Reshape>()) {
+    values_.back().definition = instruction;
+  }
+  open_.back()->block.instructions.push_back(std::move(instruction));
+  return values;
+}
+
+const Instruction* Builder::find_shared(const std::string& key) const {
+  for (const Scope* scope : open_) {
+    if (const auto found = scope->shared.find(key); found != scope->shared.end()) {
+      return &scope->block.instructions[found->second];
+    }
+  }
+  return nullptr;
+}
+
+Expr Builder::share(std::string key, Instruction instruction, Type type) {
+  if (const Instruction* earlier = find_shared(key)) return {*this, earlier->results[0]};
+  open_.back()->shared.emplace(std::move(key), open_.back()->block.instructions.size());
+  return append(std::move(instruction), {std::move(type)})[0];
+}
+
+Expr Builder::share(Op op, const Exprs& operands, Type type, DeviceId device) {
+  std::string key = fmt::format("{} {} @{}", to_string(op), to_string(type), device);
+  for (const Expr operand : operands) key += fmt::format(" {}", operand.id());
+  return share(std::move(key), {.op = std::move(op), .operands = ids_of(operands), .device = device},
+               std::move(type));
+}
+
+Expr Builder::constant(Tensor value) {
+  // Comparing weights would read them all, so large tensors are equal only if they share their storage.
+  constexpr std::int64_t kMaxCompared = 1024;
+  std::string key = describe(value);
+  if (value.byte_size() <= kMaxCompared) {
+    key.append(reinterpret_cast<const char*>(value.data()), value.byte_size());
+  } else {
+    key += fmt::format("{}", static_cast<const void*>(value.data()));
+  }
+  Type type{value.dtype(), to_shape(value.shape())};
+  return share(std::move(key), {.op = Constant{std::move(value)}}, std::move(type));
+}
+
+Expr Builder::dims(Shape values, const Extents& extents, DType dtype) {
+  if (const auto numbers = constant_extents(values)) {
+    return constant(Tensor::from_integers(dtype, extents, *numbers));
+  }
+  const Shape shape = to_shape(extents);
+  Expr result =
+      share(Dims{values}, {}, {DType::I64, shape.size() <= 1 ? shape : Shape{product(shape)}}, kHost);
+  values_[result.id()].contents = values;
+  if (shape.size() > 1) result = share(Reshape{}, {result}, {DType::I64, shape}, kHost);
+  values_[result.id()].contents = values;
+  if (dtype != DType::I64) result = share(Map{ScalarOp::Cast}, {result}, {dtype, shape}, kHost);
+  values_[result.id()].contents = std::move(values);
+  return result;
+}
+
+Expr Builder::emit(Op op, const Exprs& operands, Type type) {
+  for (const Dim& size : type.shape) {
+    if (size.constant().value_or(0) < 0)
+      reject("the result would be {}, with a negative size", to_string(type));
+  }
+  if (const auto folded = fold(*this, op, operands, type)) return *folded;
+  return share(std::move(op), operands, std::move(type), source.device);
+}
+
+Shape Builder::bind(Expr integers, std::int64_t count, bool nonnegative) {
+  std::string key = fmt::format("bind {} {}", integers.id(), nonnegative);
+  const Instruction* bind = find_shared(key);
+  if (bind == nullptr) {
+    std::vector<Symbol> symbols(count);
+    for (Symbol& each : symbols) each = symbol(nonnegative);
+    Scope& scope = *open_.back();
+    scope.shared.emplace(std::move(key), scope.block.instructions.size());
+    append({.op = Bind{}, .operands = {integers.id()}, .symbols = std::move(symbols)});
+    bind = &scope.block.instructions.back();
+  }
+  return {bind->symbols.begin(), bind->symbols.end()};
+}
+
+Shape Builder::read(Expr integers) {
+  if (is_float(integers.dtype())) reject("expected integers, but found {}", to_string(integers.type()));
+  if (const auto tensor = constant_of(integers)) return to_shape(tensor->to_integers());
+  if (auto contents = contents_of(integers)) return *std::move(contents);
+  const std::int64_t count = pin(product(integers.shape()), "the length of a list of sizes");
+  if (count == 0) return {};
+  if (!constant_extents(integers.shape()))
+    integers = emit(Reshape{}, {integers}, {integers.dtype(), {count}});
+  const bool nonnegative = integers.dtype() == DType::Bool;
+  if (integers.dtype() != DType::I64) {
+    integers = emit(Map{ScalarOp::Cast}, {integers}, {DType::I64, integers.shape()});
+  }
+  return bind(integers, count, nonnegative);
+}
+
+Dim Builder::abbreviate(const Dim& dim, bool nonnegative) {
+  const bool plain = std::ranges::all_of(dim.terms(), [](const Dim::Term& term) {
+    return term.factors.size() == 1 && term.factors[0].kind == Dim::Atom::Kind::Symbol;
+  });
+  // A new symbol has no example, so it would turn every later guard into a check.
+  if (plain || has_example(dim)) return dim;
+  return bind(dims({dim}, {}), 1, nonnegative)[0];
+}
+
+void Builder::within(Scope& scope, const std::function<void()>& action) {
+  const Source outer = source;
+  open_.push_back(&scope);
+  try {
+    action();
+  } catch (...) {
+    open_.pop_back();
+    source = outer;
+    keep_guards(scope);
+    throw;
+  }
+  open_.pop_back();
+  source = outer;
+}
+
+Block Builder::close(Scope scope, const Exprs& results) {
+  keep_guards(scope);
+  scope.block.results = ids_of(results);
+  return std::move(scope.block);
+}
+
+void Builder::splice(Scope scope) {
+  Scope& current = *open_.back();
+  std::vector<Instruction>& instructions = current.block.instructions;
+  keep_guards(scope);
+  for (const Condition& fact : scope.facts) assume(fact);
+  for (const auto& [key, index] : scope.shared) current.shared.emplace(key, instructions.size() + index);
+  std::ranges::move(scope.block.instructions, std::back_inserter(instructions));
+}
+
+}  // namespace cleave::ir

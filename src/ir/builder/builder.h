@@ -1,0 +1,156 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/ir.h"
+
+namespace cleave::ir {
+
+class Builder;
+
+/// A value of the function being built.
+class Expr {
+ public:
+  Expr() = default;
+  Expr(Builder& builder, ValueId id) : builder_(&builder), id_(id) {}
+
+  Builder& builder() const { return *builder_; }
+  ValueId id() const { return id_; }
+  const Type& type() const;
+  DType dtype() const { return type().dtype; }
+  const Shape& shape() const { return type().shape; }
+  int rank() const { return type().rank(); }
+  /// A negative axis counts from the end. Rejects one out of range.
+  const Dim& size(std::int64_t axis) const;
+
+  bool operator==(const Expr&) const = default;
+
+ private:
+  Builder* builder_ = nullptr;
+  ValueId id_ = -1;
+};
+
+using Exprs = std::vector<Expr>;
+
+/// The axis counted from the front. Rejects one out of range.
+int normalize_axis(std::int64_t axis, int rank);
+
+/// A block under construction. Dropping it drops all that was built and assumed in it.
+struct Scope {
+  Block block;
+  /// What the block assumes of the function's inputs.
+  std::vector<Condition> guards;
+  /// What holds from here to the block's end.
+  std::vector<Condition> facts;
+  /// The pure instructions, by their text, as indices into the block.
+  std::unordered_map<std::string, std::size_t> shared;
+};
+
+/// What is known of a value at compile time.
+struct Knowledge {
+  Value value;
+  /// The instruction that computes it, if that is a Constant, an Iota, a View or a Reshape.
+  std::optional<Instruction> definition;
+  /// The elements of a small integer tensor that is no constant.
+  std::optional<Shape> contents;
+};
+
+/// Appends instructions, folding and sharing them as it goes. The other headers of this folder check operands
+/// and work out types; this class trusts its callers.
+class Builder {
+ public:
+  /// The most elements that a tensor carries as contents: pads for 32 axes.
+  static constexpr std::int64_t kMaxContents = 64;
+
+  /// The symbols below `examples.size()` are the inputs' sizes, and these are their values in one call.
+  explicit Builder(std::vector<std::int64_t> examples = {});
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+  ~Builder() = default;
+
+  Function finish(const Exprs& results);
+
+  /// Where the instructions that follow come from and run. Shape arithmetic is always the host's.
+  struct Source {
+    std::int32_t origin = -1;
+    DeviceId device = kHost;
+  };
+  Source source;
+  /// Ops on constants with more elements than this are not folded.
+  std::int64_t fold_limit = INT64_MAX;
+
+  Symbol symbol(bool nonnegative = true) { return {symbol_count_++, nonnegative}; }
+  std::int32_t symbol_count() const { return symbol_count_; }
+  /// Of the innermost scope.
+  Expr parameter(Type type);
+  Expr constant(Tensor value);
+  /// An int32 or int64 tensor of the given sizes.
+  Expr dims(Shape values, const Extents& extents, DType dtype = DType::I64);
+  /// A pure primitive with one result.
+  Expr emit(Op op, const Exprs& operands, Type type);
+  /// Any instruction, as it is.
+  Exprs append(Instruction instruction, const std::vector<Type>& results = {});
+  /// A value keeps its first name.
+  void name(Expr value, const std::string& name);
+
+  const Knowledge& known(ValueId value) const { return values_[value]; }
+  /// The primitive that computes the value, if it is a `T` and is remembered.
+  template <typename T>
+  const T* defined_by(Expr value) const {
+    const std::optional<Instruction>& definition = known(value.id()).definition;
+    return definition ? definition->as<T>() : nullptr;
+  }
+  /// The elements of an integer tensor: its contents if they are known, and else symbols bound at run time.
+  Shape read(Expr integers);
+  /// One symbol that stands for `dim`, which keeps later expressions short. The caller vouches for its sign.
+  Dim abbreviate(const Dim& dim, bool nonnegative = true);
+
+  /// Builds in `scope`, which may be entered again later. If the action throws, the scope's guards are kept,
+  /// since they may be why.
+  void within(Scope& scope, const std::function<void()>& action);
+  /// The finished block, for an If or Loop of the current scope.
+  Block close(Scope scope, const Exprs& results);
+  /// Moves all that was built in a scope with no parameters to the end of the current one.
+  void splice(Scope scope);
+
+  /// Whether the example call gives `dim` a value.
+  bool has_example(const Dim& dim) const;
+  /// The answer, if it follows from the signs of symbols and the facts in scope.
+  std::optional<bool> prove(const Condition& condition) const;
+  /// The same, but failing that, the example call's answer, which becomes a guard.
+  std::optional<bool> decide(const Condition& condition);
+  /// The value of a size that compilation cannot do without. `what` names it in the refusal.
+  std::int64_t pin(const Dim& dim, std::string_view what);
+  /// Takes the condition as true for the rest of the scope.
+  void assume(const Condition& condition);
+  /// Rejects the model if the condition is decided to be false, and checks it at run time if it is undecided.
+  void require(const Condition& condition, const Message& message);
+
+ private:
+  Expr add_value(Type type);
+  const Instruction* find_shared(const std::string& key) const;
+  /// Appends a pure instruction unless its like is in scope.
+  Expr share(std::string key, Instruction instruction, Type type);
+  Expr share(Op op, const Exprs& operands, Type type, DeviceId device);
+  Shape bind(Expr integers, std::int64_t count, bool nonnegative);
+  void guard(const Condition& condition);
+  void keep_guards(const Scope& scope);
+  bool follows_from_guarded_fact(const Condition& condition);
+
+  std::vector<std::int64_t> examples_;
+  std::int32_t symbol_count_;
+  /// A deque, so that references to types stay valid.
+  std::deque<Knowledge> values_;
+  Scope top_;
+  std::vector<Scope*> open_{&top_};
+};
+
+std::vector<ValueId> ids_of(const Exprs& values);
+
+}  // namespace cleave::ir

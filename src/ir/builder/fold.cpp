@@ -1,0 +1,227 @@
+#include "ir/builder/fold.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/reference/evaluate.h"
+#include "support/error.h"
+
+namespace cleave::ir {
+namespace {
+
+/// A table of this many elements is cheaper to keep than to compute.
+constexpr std::int64_t kSmall = 4096;
+
+std::optional<std::int64_t> static_size(const Type& type) {
+  const auto extents = constant_extents(type.shape);
+  return extents ? std::optional(element_count(*extents)) : std::nullopt;
+}
+
+bool has_constant_fields(const Op& op) {
+  if (const auto* pad = std::get_if<Pad>(&op)) return constant_extents(pad->before).has_value();
+  const auto* view = std::get_if<View>(&op);
+  return view == nullptr || std::ranges::all_of(view->coordinates, [](const Coordinate& coordinate) {
+           return coordinate.start.is_constant() && constant_extents(coordinate.steps);
+         });
+}
+
+/// How many elements are stored for a value that is known at compile time.
+std::optional<std::int64_t> stored_size(Expr value) {
+  const std::optional<Instruction>& definition = value.builder().known(value.id()).definition;
+  if (!definition || !constant_extents(value.shape()) || !has_constant_fields(definition->op))
+    return std::nullopt;
+  if (const auto* constant = definition->as<Constant>()) return constant->value.size();
+  if (definition->is<Iota>()) return 0;
+  return stored_size({value.builder(), definition->operands[0]});
+}
+
+Tensor materialize(Expr value) {
+  const Instruction& definition = *value.builder().known(value.id()).definition;
+  std::vector<Tensor> operands;
+  for (const ValueId operand : definition.operands)
+    operands.push_back(materialize({value.builder(), operand}));
+  return reference::evaluate(definition.op, operands, value.type(), {});
+}
+
+std::optional<Tensor> try_evaluate(const Op& op, const std::vector<Tensor>& operands, const Type& type) {
+  try {
+    return reference::evaluate(op, operands, type, {});
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::RunFailed) throw;
+    return std::nullopt;
+  }
+}
+
+std::optional<Expr> fold_constants(Builder& builder, const Op& op, const Exprs& operands, const Type& type) {
+  std::int64_t stored = 0;
+  std::int64_t largest = *static_size(type);
+  for (const Expr operand : operands) {
+    const auto size = stored_size(operand);
+    if (!size) return std::nullopt;
+    stored += *size;
+    largest = std::max(largest, *static_size(operand.type()));
+  }
+  const std::int64_t limit = std::holds_alternative<View>(op) ? stored : (2 * stored) + kSmall;
+  if (operands.empty() || largest > std::min(limit, builder.fold_limit)) return std::nullopt;
+  std::vector<Tensor> tensors;
+  for (const Expr operand : operands) tensors.push_back(materialize(operand));
+  auto result = try_evaluate(op, tensors, type);
+  return result ? std::optional(builder.constant(*std::move(result))) : std::nullopt;
+}
+
+/// Whether a Dim is small enough to behave as an integer of its tensor's type would, which wraps.
+bool cannot_wrap(const Dim& dim) {
+  constexpr std::int64_t kMaxFactor = 1 << 20;
+  constexpr std::size_t kMaxDegree = 4;
+  return std::abs(dim.offset() / 2) < INT32_MAX / 4 &&
+         std::ranges::all_of(
+             dim.terms(),
+             [](const Dim::Term& term) {
+               return std::abs(term.coefficient) <= kMaxFactor && term.factors.size() <= kMaxDegree;
+             });
+}
+
+std::optional<Dim> truth(Builder& builder, const Condition& condition) {
+  const auto answer = builder.decide(condition);
+  return answer ? std::optional<Dim>(*answer ? 1 : 0) : std::nullopt;
+}
+
+std::optional<Dim> divide(Builder& builder, ScalarOp op, const Dim& a, const Dim& b) {
+  if (builder.decide(less(0, b)) != true) return std::nullopt;
+  if (const auto quotient = exact_div(a, b)) return op == ScalarOp::Div ? *quotient : 0;
+  if (builder.decide(less_equal(0, a)) != true) return std::nullopt;
+  return op == ScalarOp::Div ? floor_div(a, b) : floor_mod(a, b);
+}
+
+std::optional<Dim> apply(Builder& builder, ScalarOp op, const Dim& a, const Dim& b, DType result) {
+  using enum ScalarOp;
+  if (op == Cast && result == DType::I64) return a;
+  if (op == Min || op == Max) return op == Min ? min(a, b) : max(a, b);
+  if (!cannot_wrap(a) || !cannot_wrap(b)) return std::nullopt;
+  // A loop's iteration, unlike a size, is often multiplied in order to overflow, as a hash.
+  if (op == Mul && !builder.has_example(a * b) && (result == DType::I32 || (a * b).terms().size() > 2)) {
+    return std::nullopt;
+  }
+  switch (op) {
+    case Cast: return result == DType::Bool ? truth(builder, equal(a, 0).negated()) : a;
+    case Neg: return -a;
+    case Abs: return max(a, -a);
+    case Add: return a + b;
+    case Sub: return a - b;
+    case Mul: return cannot_wrap(a * b) ? std::optional(a * b) : std::nullopt;
+    case Div:
+    case Rem: return divide(builder, op, a, b);
+    case Equal: return truth(builder, equal(a, b));
+    case Less: return truth(builder, less(a, b));
+    case LessEqual: return truth(builder, less_equal(a, b));
+    default: return std::nullopt;
+  }
+}
+
+std::optional<Shape> map_contents(Builder& builder, ScalarOp op, const std::vector<Shape>& in, DType result) {
+  // Each answer is a guard. A shape is short, but a mask like `arange < n` would pin n to one value.
+  constexpr std::size_t kMaxQuestions = 8;
+  if (result == DType::Bool && in[0].size() > kMaxQuestions) return std::nullopt;
+  Shape out;
+  for (std::size_t i = 0; i < in[0].size(); ++i) {
+    const auto element = op == ScalarOp::Select ? in[in[0][i] == 1 ? 1 : 2][i]
+                                                : apply(builder, op, in.front()[i], in.back()[i], result);
+    if (!element) return std::nullopt;
+    out.push_back(*element);
+  }
+  return out;
+}
+
+std::optional<Shape> reduce_contents(ReduceOp op, const Shape& in) {
+  if (in.empty() || finds_position(op) || !std::ranges::all_of(in, cannot_wrap)) return std::nullopt;
+  if (op == ReduceOp::Product) return Shape{product(in)};
+  return Shape{std::accumulate(in.begin() + 1, in.end(), in[0], [&](const Dim& a, const Dim& b) {
+    return op == ReduceOp::Sum ? a + b : op == ReduceOp::Min ? min(a, b) : max(a, b);
+  })};
+}
+
+/// Runs a primitive that only moves elements on their positions in a list of all of them.
+std::optional<Shape> move_contents(const Op& op, const Exprs& operands, const std::vector<Shape>& in,
+                                   const Type& type) {
+  const auto* scatter = std::get_if<Scatter>(&op);
+  if (scatter != nullptr && scatter->combine) return std::nullopt;
+  const std::size_t first_index = scatter != nullptr ? 2 : std::holds_alternative<Gather>(op) ? 1 : in.size();
+  Shape all;
+  std::vector<Tensor> positions;
+  for (std::size_t k = 0; k < in.size(); ++k) {
+    std::optional<Extents> elements = k < first_index ? Extents(in[k].size()) : constant_extents(in[k]);
+    if (!elements) return std::nullopt;
+    if (k < first_index) {
+      std::iota(elements->begin(), elements->end(), std::ssize(all));
+      all.insert(all.end(), in[k].begin(), in[k].end());
+    }
+    positions.push_back(Tensor::from_integers(DType::I64, *constant_extents(operands[k].shape()), *elements));
+  }
+  const auto moved = try_evaluate(op, positions, {DType::I64, type.shape});
+  if (!moved) return std::nullopt;
+  Shape out;
+  for (const std::int64_t position : moved->elements<std::int64_t>()) out.push_back(all[position]);
+  return out;
+}
+
+bool can_hold_contents(const Type& type) {
+  return (type.dtype == DType::I64 || type.dtype == DType::I32 || type.dtype == DType::Bool) &&
+         static_size(type).value_or(INT64_MAX) <= Builder::kMaxContents;
+}
+
+std::optional<Expr> fold_contents(Builder& builder, const Op& op, const Exprs& operands, const Type& type) {
+  if (!can_hold_contents(type) || std::holds_alternative<Contract>(op)) return std::nullopt;
+  std::vector<Shape> in;
+  for (const Expr operand : operands) {
+    auto contents = contents_of(operand);
+    if (!contents) return std::nullopt;
+    in.push_back(*std::move(contents));
+  }
+  if (std::ranges::all_of(in, [](const Shape& each) { return constant_extents(each).has_value(); })) {
+    return std::nullopt;
+  }
+  std::optional<Shape> out;
+  if (const auto* map = std::get_if<Map>(&op)) {
+    out = map_contents(builder, map->op, in, type.dtype);
+  } else if (const auto* reduce = std::get_if<Reduce>(&op)) {
+    if (static_size(type) == 1) out = reduce_contents(reduce->op, in[0]);
+  } else {
+    out = move_contents(op, operands, in, type);
+  }
+  return out ? std::optional(builder.dims(*std::move(out), *constant_extents(type.shape), type.dtype))
+             : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Tensor> constant_of(Expr value) {
+  const auto stored = stored_size(value);
+  if (!stored || *static_size(value.type()) > *stored + kSmall) return std::nullopt;
+  return materialize(value);
+}
+
+std::optional<double> fill_of(Expr value) {
+  Builder& builder = value.builder();
+  if (builder.defined_by<View>(value) != nullptr) {
+    return fill_of({builder, builder.known(value.id()).definition->operands[0]});
+  }
+  const auto* constant = builder.defined_by<Constant>(value);
+  return constant != nullptr && constant->value.size() == 1 ? std::optional(constant->value.double_at(0))
+                                                            : std::nullopt;
+}
+
+std::optional<Shape> contents_of(Expr value) {
+  if (!can_hold_contents(value.type())) return std::nullopt;
+  if (const auto tensor = constant_of(value)) return to_shape(tensor->to_integers());
+  return value.builder().known(value.id()).contents;
+}
+
+std::optional<Expr> fold(Builder& builder, const Op& op, const Exprs& operands, const Type& type) {
+  const auto size = static_size(type);
+  if (size == 0) return builder.constant(Tensor(type.dtype, *constant_extents(type.shape)));
+  if (!size || !has_constant_fields(op)) return std::nullopt;
+  if (const auto folded = fold_constants(builder, op, operands, type)) return folded;
+  return fold_contents(builder, op, operands, type);
+}
+
+}  // namespace cleave::ir

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/builder/builder.h"
+
+namespace cleave::ir {
+
+/// The elements of a constant, or of a small Iota or View that is known at compile time.
+std::optional<Tensor> constant_of(Expr value);
+/// The number that fills a value, if it is a constant of one element or a View of one.
+std::optional<double> fill_of(Expr value);
+/// The elements of a small int32, int64 or Bool tensor, as far as they are sizes or constants.
+std::optional<Shape> contents_of(Expr value);
+
+/// The primitive's result as a constant or as sizes, if that is known and no larger than it is worth.
+/// An op that would fail is left alone, so that it fails only the runs that reach it.
+std::optional<Expr> fold(Builder& builder, const Op& op, const Exprs& operands, const Type& type);
+
+}  // namespace cleave::ir

@@ -1,0 +1,1 @@
+cleave_layer(lower USES graph ir)

@@ -1,0 +1,253 @@
+// The control flow that all dialects share.
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "lower/lowering.h"
+#include "support/error.h"
+
+namespace cleave::lower {
+namespace {
+
+/// Runs `action` in `scope`. Returns why it is ill-typed, if it is.
+std::optional<Error> attempt(Builder& builder, ir::Scope& scope, const std::function<void()>& action) {
+  try {
+    builder.within(scope, action);
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Invalid) throw;
+    return error;
+  }
+}
+
+std::vector<Form> join_all(const Items& a, const Items& b, std::int32_t first_inner) {
+  if (a.size() != b.size()) reject("one path gives {} values, but another gives {}", a.size(), b.size());
+  std::vector<Form> forms;
+  forms.reserve(a.size());
+  for (std::size_t i = 0; i < a.size(); ++i) forms.push_back(join(a[i], b[i], first_inner));
+  return forms;
+}
+
+Exprs all_parts(Builder& builder, const Items& items, const std::vector<Form>& forms) {
+  Exprs parts;
+  for (std::size_t i = 0; i < items.size(); ++i)
+    parts = chain(std::move(parts), parts_in(builder, items[i], forms[i]));
+  return parts;
+}
+
+Items after(const Items& items, std::size_t count) {
+  if (items.size() < count) reject("there are {} values where at least {} are needed", items.size(), count);
+  return {items.begin() + static_cast<std::ptrdiff_t>(count), items.end()};
+}
+
+Exprs tensors_of(const Items& items) {
+  Exprs tensors;
+  for (const Item& item : items) tensors.push_back(item.tensor());
+  return tensors;
+}
+
+/// A stack of no iterations of a body that is ill-typed, so that only the file can say what it would hold.
+Expr empty_stack(Builder& builder, const graph::Type& element) {
+  Shape shape{0};
+  for (const graph::Size& size : element.shape.value_or(std::vector<graph::Size>{})) {
+    const auto* number = std::get_if<std::int64_t>(&size);
+    shape.emplace_back(number != nullptr ? std::max<std::int64_t>(*number, 0) : 0);
+  }
+  return fill(builder, {element.dtype.value_or(DType::F32), shape}, 0);
+}
+
+}  // namespace
+
+void Lowering::forbid(Expr predicate, bool value, const std::string& reason) {
+  builder_.require(equal(read_scalar(predicate), value ? 0 : 1), {reason});
+  failed_inside_block_ = false;
+}
+
+Items Lowering::fork(Expr predicate, const Path& if_true, const Path& if_false) {
+  if (const auto known = fill_of(predicate)) return *known != 0 ? if_true() : if_false();
+  const std::int32_t first_inner = builder_.symbol_count();
+  std::array<ir::Branch, 2> branches;
+  std::array<Items, 2> results;
+  const std::array errors{attempt(builder_, branches[0].scope, [&] { results[0] = if_true(); }),
+                          attempt(builder_, branches[1].scope, [&] { results[1] = if_false(); })};
+  if (errors[0] && errors[1]) {
+    failed_inside_block_ = false;
+    throw Error(*errors[0]);
+  }
+  if (errors[0] || errors[1]) {
+    const std::size_t bad = errors[0] ? 0 : 1;
+    forbid(predicate, bad == 0, errors[bad]->what());
+    builder_.splice(std::move(branches[1 - bad].scope));
+    return results[1 - bad];
+  }
+  const std::vector<Form> forms = join_all(results[0], results[1], first_inner);
+  for (const std::size_t side : {0, 1}) {
+    builder_.within(branches[side].scope,
+                    [&] { branches[side].results = all_parts(builder_, results[side], forms); });
+  }
+  return assemble(forms, branch(predicate, std::move(branches[0]), std::move(branches[1])));
+}
+
+Items Lowering::iterate_in_settled_forms(const ir::LoopBounds& bounds, const Items& initial,
+                                         const Body& body) {
+  const std::int32_t first_inner = builder_.symbol_count();
+  std::vector<Form> forms = join_all(initial, initial, first_inner);
+  // Each attempt that is dropped makes a form more general. A rank that grows without end never settles.
+  constexpr int kMaxAttempts = 16;
+  for (int tries = 0; tries < kMaxAttempts; ++tries) {
+    std::vector<Form> wider = forms;
+    const ir::LoopBody step = [&](const Dim& iteration, const Exprs& parts) -> ir::Step {
+      if (wider != forms) return {.state = parts};
+      const Items state = assemble(forms, parts);
+      const Turn turn = body(iteration, state);
+      wider = join_all(state, turn.state, first_inner);
+      if (wider != forms) return {.state = parts};
+      return {turn.again, all_parts(builder_, turn.state, forms), turn.stacked};
+    };
+    ir::Scope scope;
+    Exprs start;
+    Exprs results;
+    builder_.within(scope, [&] {
+      start = all_parts(builder_, initial, forms);
+      results = loop(builder_, bounds, start, step);
+    });
+    if (std::exchange(forms, wider) != wider) continue;
+    builder_.splice(std::move(scope));
+    return chain(assemble(forms, results), std::span(results).subspan(start.size()));
+  }
+  unsupported("the rank of a carried value keeps changing");
+}
+
+Items Lowering::iterate(const Site& site, const ir::LoopBounds& bounds, const Items& initial,
+                        const Body& body) {
+  ir::Scope scope;
+  Items results;
+  const auto error =
+      attempt(builder_, scope, [&] { results = iterate_in_settled_forms(bounds, initial, body); });
+  if (!error) {
+    builder_.splice(std::move(scope));
+    return results;
+  }
+  Expr entered = as_predicate(bounds.start.value_or(scalar(builder_, DType::Bool, 1)));
+  if (bounds.trips) entered = entered & (integer(builder_, *bounds.trips) > 0);
+  if (fill_of(entered) == 1) throw Error(*error);
+  forbid(entered, true, error->what());
+  results = initial;
+  const std::vector<graph::ValueId>& yields = site.node.blocks.back().results;
+  const std::size_t first_stacked = initial.size() + (site.node.control == graph::Control::Loop ? 1 : 0);
+  for (std::size_t i = first_stacked; i < yields.size(); ++i) {
+    results.emplace_back(empty_stack(builder_, graph_.values[yields[i]].type));
+  }
+  return results;
+}
+
+Lowering::Turn Lowering::split_turn(const Items& results, std::size_t carried) {
+  Turn turn{.state = results, .stacked = tensors_of(after(results, carried))};
+  turn.state.resize(carried);
+  return turn;
+}
+
+Items Lowering::lower_if(const Site& site) {
+  return fork(
+      as_predicate(site[0]), [&] { return enter_inner(site.node.blocks[0], {}); },
+      [&] { return enter_inner(site.node.blocks[1], {}); });
+}
+
+Items Lowering::lower_while(const Site& site) {
+  const auto test = [&](const Items& state) {
+    const Items results = enter_inner(site.node.blocks[0], state);
+    if (results.size() != 1) reject("the condition gives {} values, but must give one", results.size());
+    return results[0].tensor();
+  };
+  return iterate(site, {.start = test(site.inputs)}, site.inputs, [&](const Dim&, const Items& state) {
+    Items next = enter_inner(site.node.blocks[1], state);
+    return Turn{test(next), next};
+  });
+}
+
+Items Lowering::lower_loop(const Site& site) {
+  ir::LoopBounds bounds;
+  if (site.has(0)) bounds.trips = read_scalar(site[0]);
+  if (site.has(1)) bounds.start = site[1];
+  const graph::Block& block = site.node.blocks[0];
+  // As in ONNX Runtime, the iteration and the predicate are scalars unless the body declares otherwise.
+  const auto as_declared = [&](Expr scalar, std::size_t parameter) -> Item {
+    if (parameter >= block.parameters.size()) return scalar;
+    const auto& shape = graph_.values[block.parameters[parameter]].type.shape;
+    return shape && shape->size() == 1 ? reshape(scalar, {1}) : scalar;
+  };
+  const Items initial = after(site.inputs, std::min<std::size_t>(site.inputs.size(), 2));
+  return iterate(site, bounds, initial, [&](const Dim& iteration, const Items& state) {
+    // The body runs only while the predicate is true.
+    const Items counters{as_declared(integer(builder_, iteration), 0),
+                         as_declared(scalar(builder_, DType::Bool, 1), 1)};
+    const Items results = enter_inner(block, chain(counters, state));
+    Turn turn = split_turn(after(results, 1), state.size());
+    // A predicate's rank does not matter.
+    turn.again = results[0].form.kind == Form::Kind::AnyRank ? results[0].parts[0] : results[0].tensor();
+    return turn;
+  });
+}
+
+/// Iterates over the first axis of each scanned tensor.
+Items Lowering::scan(const Site& site, const Items& initial, Exprs scanned, const Extents& backwards) {
+  Dim length = scanned[0].size(0);
+  for (const Expr each : scanned) {
+    length = unify(builder_, length, each.size(0),
+                   say("the scanned inputs have lengths {} and {}", {length, each.size(0)}));
+  }
+  return iterate(site, {.trips = length}, initial, [&](const Dim& iteration, Items arguments) {
+    for (std::size_t i = 0; i < scanned.size(); ++i) {
+      arguments.emplace_back(pick(scanned[i], 0, backwards[i] != 0 ? length - 1 - iteration : iteration));
+    }
+    return split_turn(enter_inner(site.node.blocks[0], arguments), initial.size());
+  });
+}
+
+Items Lowering::lower_scan(const Site& site) {
+  const std::int64_t count = site.integer("num_scan_inputs");
+  if (count < 1 || count > std::ssize(site.inputs))
+    reject("num_scan_inputs is {} of {} inputs", count, site.inputs.size());
+  const Items initial(site.inputs.begin(), site.inputs.end() - count);
+  Exprs scanned = tensors_of(after(site.inputs, initial.size()));
+  const Extents input_axes = site.integers("scan_input_axes", count, 0);
+  for (std::int64_t i = 0; i < count; ++i) {
+    scanned[i] = move_axis(scanned[i], ir::normalize_axis(input_axes[i], scanned[i].rank()), 0);
+  }
+  Items results = scan(site, initial, scanned, site.integers("scan_input_directions", count, 0));
+
+  const std::size_t stacks = results.size() - initial.size();
+  const Extents output_axes = site.integers("scan_output_axes", stacks, 0);
+  const Extents backwards = site.integers("scan_output_directions", stacks, 0);
+  for (std::size_t i = 0; i < stacks; ++i) {
+    const Expr stack = results[initial.size() + i].tensor();
+    results[initial.size() + i] = move_axis(backwards[i] != 0 ? reverse(stack, 0) : stack, 0,
+                                            ir::normalize_axis(output_axes[i], stack.rank()));
+  }
+  return results;
+}
+
+/// Opset 8: every tensor has a batch axis first, and each item of the batch is scanned alone.
+Items Lowering::lower_batched_scan(const Site& site) {
+  if (site.has(0)) unsupported("sequence_lens of opset 8 is not supported; opset 9 has no such input");
+  const Exprs batched = tensors_of(after(site.inputs, 1));
+  const std::int64_t count = site.integer("num_scan_inputs");
+  if (count < 1 || count > std::ssize(batched))
+    reject("num_scan_inputs is {} of {} inputs", count, batched.size());
+  const Dim batch = batched[0].size(0);
+  const Exprs results = loop(builder_, {.trips = batch}, {}, [&](const Dim& item, const Exprs&) {
+    Exprs rows;
+    for (const Expr each : batched) {
+      builder_.require(equal(each.size(0), batch),
+                       say("the batch sizes are {} and {}", {batch, each.size(0)}));
+      rows.push_back(pick(each, 0, item));
+    }
+    return ir::Step{
+        .stacked = tensors_of(scan(site, {rows.begin(), rows.end() - count}, {rows.end() - count, rows.end()},
+                                   site.integers("directions", count, 0)))};
+  });
+  return {results.begin(), results.end()};
+}
+
+}  // namespace cleave::lower

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "lower/item.h"
+
+namespace cleave::lower {
+
+/// What lies beyond the ends of `abc`.
+enum class Border : std::uint8_t {
+  Edge,     ///< aa|abc|cc
+  Reflect,  ///< cb|abc|ba
+  Wrap,     ///< bc|abc|ab
+};
+
+/// Negative amounts first remove elements.
+Expr pad_with(Border border, Expr x, const Shape& before, const Shape& after);
+
+/// The remainder with the divisor's sign.
+Expr floor_mod(Expr a, const ir::Operand& b);
+
+}  // namespace cleave::lower

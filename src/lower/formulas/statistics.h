@@ -1,0 +1,27 @@
+#pragma once
+
+#include "lower/item.h"
+
+/// Reductions of several steps. Each keeps the reduced axes, with size 1.
+namespace cleave::lower {
+
+Expr mean(Expr x, const Axes& axes);
+Expr softmax(Expr x, const Axes& axes);
+Expr log_softmax(Expr x, const Axes& axes);
+/// Never overflows, and gives -inf where all elements are.
+Expr log_sum_exp(Expr x, const Axes& axes);
+
+struct Standardized {
+  /// `(x - mean) * inverse_deviation`.
+  Expr value;
+  Expr mean;
+  Expr inverse_deviation;
+};
+
+/// What the layer, instance and group norms share. `epsilon` is added to the variance.
+Standardized standardize(Expr x, const Axes& axes, double epsilon);
+
+/// A vector, repeated along every axis of `x` but the second.
+Expr per_channel(Expr values, Expr x);
+
+}  // namespace cleave::lower

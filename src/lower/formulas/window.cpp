@@ -1,0 +1,172 @@
+#include "lower/formulas/window.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/error.h"
+
+namespace cleave::lower {
+namespace {
+
+int rank_of(const Window& window) { return static_cast<int>(window.size()); }
+
+Dim position_count(Builder& builder, const Slide& slide, const Dim& size) {
+  const Dim room = slide.before + size + slide.after - slide.reach();
+  builder.require(less_equal(slide.ceil ? 1 - slide.stride : 0, room),
+                  say("a window of {} does not fit in a size of {}", {slide.reach(), room + slide.reach()}));
+  if (!slide.ceil) return floor_div(room, slide.stride) + 1;
+  return min(ceil_div(room, slide.stride) + 1, ceil_div(slide.before + size, slide.stride));
+}
+
+Expr reduce_taps(ir::ReduceOp op, Expr x, const Window& window, double fill) {
+  const Expr windows = windows_of(x, window, scalar(x.builder(), x.dtype(), fill));
+  return reduce(op, windows, axis_range(x.rank(), windows.rank()));
+}
+
+/// The sum over taps and channels of [batch, channels, positions..., taps...], as [batch, positions...,
+/// outputs].
+Expr mix_channels(Expr windows, Expr weights, int spatial, std::int64_t groups) {
+  const Axes positions = axis_range(1, 1 + spatial);
+  const bool depthwise = groups > 1 && weights.size(0) == groups && weights.size(1) == 1;
+  const int output = 1 + spatial + (groups == 1 || depthwise ? 0 : 1);
+  const Axes taps = axis_range(output + 1, output + 1 + spatial);
+  const int channel = output + 1 + spatial;
+  if (depthwise) {
+    return contract(windows, chain(Axes{0, output}, positions, taps), pick(weights, 1, 0),
+                    chain(Axes{output}, taps), output + 1);
+  }
+  if (groups == 1) {
+    return contract(windows, chain(Axes{0, channel}, positions, taps), weights,
+                    chain(Axes{output, channel}, taps), output + 1);
+  }
+  const int group = output - 1;
+  const Expr grouped = contract(split_axis(windows, 1, {groups, weights.size(1)}),
+                                chain(Axes{0, group, channel}, positions, taps),
+                                split_axis(weights, 0, {groups, floor_div(weights.size(0), groups)}),
+                                chain(Axes{group, output, channel}, taps), output + 1);
+  return merge_axes(grouped, group, 2);
+}
+
+/// Reverses each tap axis and swaps the channel axes within each group.
+Expr transposed_weights(Expr weights, std::int64_t groups) {
+  for (int axis = 2; axis < weights.rank(); ++axis) weights = reverse(weights, axis);
+  return merge_axes(move_axis(split_axis(weights, 0, {groups, floor_div(weights.size(0), groups)}), 1, 2), 0,
+                    2);
+}
+
+/// Puts `stride - 1` zeros after each element.
+Expr dilate(Expr x, int axis, std::int64_t stride) {
+  const Expr spaced = unsqueeze(x, axis + 1);
+  Shape after(spaced.rank());
+  after[axis + 1] = stride - 1;
+  return merge_axes(pad(spaced, Shape(spaced.rank()), after, scalar(x.builder(), x.dtype(), 0)), axis, 2);
+}
+
+/// Turns a tap axis into `stride` sets of taps, one for each phase of the result, which become outputs of
+/// their own: [group, outputs * stride, channels, taps...].
+Expr split_phases(Expr weights, int axis, std::int64_t stride) {
+  const Dim taps = ceil_div(weights.size(axis), stride);
+  Shape before(weights.rank());
+  before[axis] = (taps * stride) - weights.size(axis);
+  const Expr padded =
+      pad(weights, before, Shape(weights.rank()), scalar(weights.builder(), weights.dtype(), 0));
+  return merge_axes(move_axis(reverse(split_axis(padded, axis, {taps, stride}), axis + 1), axis + 1, 1), 0,
+                    2);
+}
+
+}  // namespace
+
+Expr windows_of(Expr x, const Window& window, Expr fill) {
+  const int spatial = rank_of(window);
+  if (x.rank() != 2 + spatial)
+    reject("the input has rank {}, but a window of {} axes needs {}", x.rank(), spatial, 2 + spatial);
+  const int rank = 2 + (2 * spatial);
+  Shape shape = sizes_of(x, 0, 2);
+  Shape before(2);
+  Shape after(2);
+  std::vector<ir::Coordinate> coordinates{ir::along(0, rank), ir::along(1, rank)};
+  for (int axis = 0; axis < spatial; ++axis) {
+    const Slide& slide = window[axis];
+    if (slide.stride < 1 || slide.dilation < 1) reject("strides and dilations must be 1 or more");
+    x.builder().require(less(0, slide.taps), say("a window has {} taps", {slide.taps}));
+    shape.push_back(position_count(x.builder(), slide, x.size(2 + axis)));
+    before.push_back(slide.before);
+    after.push_back(slide.after + (slide.ceil ? slide.stride - 1 : 0));
+    coordinates.push_back(ir::along(2 + axis, rank, slide.stride));
+    coordinates.back().steps[2 + spatial + axis] = slide.dilation;
+  }
+  for (const Slide& slide : window) shape.push_back(slide.taps);
+  return view(pad(x, before, after, fill), shape, coordinates);
+}
+
+Expr conv(Expr x, Expr weights, const Window& window, std::int64_t groups) {
+  if (groups < 1) reject("the number of groups is {}, but must be 1 or more", groups);
+  x.builder().require(equal(x.size(1), weights.size(1) * groups),
+                      say("the input has {} channels, but weights of shape {} in {} groups need {}",
+                          {x.size(1), weights.shape(), groups, weights.size(1) * groups}));
+  const Expr windows = windows_of(x, window, scalar(x.builder(), x.dtype(), 0));
+  return move_axis(mix_channels(windows, weights, rank_of(window), groups), -1, 1);
+}
+
+// Each of the `stride` phases of the result is an ordinary convolution of the input with every stride-th tap,
+// so nothing is multiplied by the zeros that stretching the input would put in.
+Expr conv_transpose(Expr x, Expr weights, const Window& window, std::int64_t groups) {
+  if (groups < 1) reject("the number of groups is {}, but must be 1 or more", groups);
+  const Expr zero = scalar(x.builder(), x.dtype(), 0);
+  Expr phased = transposed_weights(weights, groups);
+  Shape channels{phased.size(0)};
+  Window full;
+  for (const Slide& slide : window) {
+    if (slide.stride < 1 || slide.dilation < 1) reject("strides and dilations must be 1 or more");
+    const int axis = 2 + rank_of(full);
+    phased =
+        split_phases(slice(dilate(phased, axis, slide.dilation), axis, 0, slide.reach()), axis, slide.stride);
+    channels.emplace_back(slide.stride);
+    full.push_back(
+        {.taps = phased.size(axis), .before = phased.size(axis) - 1, .after = phased.size(axis) - 1});
+  }
+  Expr y = split_axis(conv(x, phased, full, groups), 1, channels);
+  const int spatial = rank_of(window);
+  Axes order{0, 1};
+  for (int axis = 0; axis < spatial; ++axis) order.insert(order.end(), {2 + spatial + axis, 2 + axis});
+  y = transpose(y, order);
+  Shape shape = sizes_of(y, 0, 2);
+  Shape before(2);
+  Shape after(2);
+  for (int axis = 0; axis < spatial; ++axis) {
+    const Slide& slide = window[axis];
+    shape.push_back(y.size(2 + (2 * axis)) * slide.stride);
+    before.push_back(-slide.before);
+    after.push_back(((x.size(2 + axis) - 1) * slide.stride) + slide.reach() - slide.after - shape.back());
+  }
+  return pad(reshape(y, shape), before, after, zero);
+}
+
+Expr max_pool(Expr x, const Window& window) { return reduce_taps(ir::ReduceOp::Max, x, window, -HUGE_VAL); }
+
+Expr sum_pool(Expr x, const Window& window) { return reduce_taps(ir::ReduceOp::Sum, x, window, 0); }
+
+Expr average_pool(Expr x, const Window& window, bool count_padding) {
+  Builder& builder = x.builder();
+  const Expr sums = sum_pool(x, window);
+  Expr count = scalar(builder, DType::I64, 1);
+  for (int axis = 0; axis < rank_of(window); ++axis) {
+    const Slide& slide = window[axis];
+    if (!slide.ceil && (count_padding || (slide.before == 0 && slide.after == 0))) {
+      count = count * ir::Operand::size(slide.taps);
+      continue;
+    }
+    const Shape grid{sums.size(2 + axis), slide.taps};
+    const Expr at = (positions(builder, grid, 0) * static_cast<double>(slide.stride)) +
+                    (positions(builder, grid, 1) * static_cast<double>(slide.dilation));
+    const Dim end = slide.before + x.size(2 + axis) + (count_padding ? slide.after : 0);
+    const Expr inside =
+        (at >= ir::Operand::size(count_padding ? 0 : slide.before)) & (at < ir::Operand::size(end));
+    Shape column(rank_of(window) - axis, 1);
+    column[0] = grid[0];
+    count = count * reshape(sum(cast(inside, DType::I64), {1}), column);
+  }
+  return sums / cast(count, x.dtype());
+}
+
+}  // namespace cleave::lower

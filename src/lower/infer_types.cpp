@@ -1,0 +1,176 @@
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "lower/lowering.h"
+#include "support/error.h"
+
+namespace cleave::lower {
+namespace {
+
+using Kind = Form::Kind;
+
+Item unknown() { return {{Kind::Unknown}, {}}; }
+
+/// Lowers a graph for the types alone, and goes on past whatever fails.
+class Survey final : public Lowering {
+ public:
+  Survey(const graph::Graph& graph, const Options& options) : Lowering(graph, options) {
+    builder().fold_limit = 1 << 12;  // Enough for any table of sizes, and no weight is read.
+    for (const graph::Value& value : graph.values) types_.push_back(value.type);
+    for (std::size_t id = 0; id < types_.size(); ++id) {
+      if (const auto& constant = graph.values[id].constant) {
+        types_[id] = {constant->dtype(),
+                      std::vector<graph::Size>(constant->shape().begin(), constant->shape().end())};
+      }
+    }
+  }
+
+  std::vector<graph::Type> run() {
+    Items inputs;
+    for (const graph::ValueId input : graph().body.parameters) inputs.push_back(declared(input, true));
+    enter(graph().body, inputs);
+    return std::move(types_);
+  }
+
+ private:
+  /// A stand-in for a value, of the type that the file states. Only the inputs' symbols are trusted.
+  Item declared(graph::ValueId value, bool is_input) {
+    const graph::Type& type = graph().values[value].type;
+    if (!type.dtype || !type.shape || type.sequence || type.optional) return unknown();
+    Shape shape;
+    for (const graph::Size& size : *type.shape) {
+      const auto* number = std::get_if<std::int64_t>(&size);
+      const auto* name = std::get_if<std::string>(&size);
+      if (name != nullptr && is_input) {
+        const Symbol symbol = symbols_.emplace(*name, builder().symbol()).first->second;
+        names_[symbol.id] = *name;
+        shape.emplace_back(symbol);
+      } else {
+        shape.push_back(number != nullptr && *number >= 0 ? Dim(*number) : Dim(builder().symbol()));
+      }
+    }
+    return builder().parameter({*type.dtype, shape});
+  }
+
+  graph::Size spell(const Dim& size) const {
+    if (size.is_constant()) return size.offset();
+    const auto name = size.symbol() ? names_.find(size.symbol()->id) : names_.end();
+    return name != names_.end() ? graph::Size(name->second) : graph::Size();
+  }
+
+  void define(graph::ValueId value, Item item) override {
+    const Form& form = item.form;
+    if (graph().values[value].constant) return Lowering::define(value, std::move(item));
+    graph::Type& type = types_[value];
+    if (form.kind == Kind::Unknown) type.shape = graph().values[value].type.shape;
+    if (form.is_tensor() || form.is_sequence()) {
+      type = {
+          .dtype = form.dtype, .sequence = form.is_sequence(), .optional = form.optional || type.optional};
+    }
+    if (form.kind == Kind::Tensor && guesses_ > 0) {
+      type.shape = graph().values[value].type.shape;
+    } else if (form.kind == Kind::Tensor) {
+      type.shape.emplace();
+      for (const Dim& size : item.parts[0].shape()) type.shape->push_back(spell(size));
+    }
+    Lowering::define(value, form.kind == Kind::AnyRank ? unknown() : std::move(item));
+  }
+
+  std::optional<Items> try_apply(const graph::Node& node, const Items& inputs) {
+    ir::Scope scope;
+    Items outputs;
+    try {
+      builder().within(scope, [&] { outputs = Lowering::apply(node, inputs); });
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+    builder().splice(std::move(scope));
+    return outputs;
+  }
+
+  /// Finds the outputs' element types by giving the inputs of unknown rank one that suits the op.
+  bool guess_dtypes(const graph::Node& node, const Items& inputs) {
+    for (const int rank : {4, 3, 2, 1, 0, 5}) {
+      Items stand_ins = inputs;
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (inputs[i].form.kind != Kind::Unknown) continue;
+        const graph::Type& type = types_[node.inputs[i]];
+        if (!type.dtype || type.sequence) return false;
+        Shape shape(rank);
+        for (Dim& size : shape) size = builder().symbol();
+        stand_ins[i] = builder().parameter({*type.dtype, shape});
+      }
+      if (const auto outputs = try_apply(node, stand_ins)) {
+        for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+          if (node.outputs[i] != graph::kNoValue) define(node.outputs[i], (*outputs)[i]);
+        }
+        return true;
+      }
+      if (!node.blocks.empty()) break;
+    }
+    return false;
+  }
+
+  /// Types a block that lowering did not reach.
+  void visit(const graph::Block& block) {
+    ir::Scope scope;
+    builder().within(scope, [&] {
+      Items arguments;
+      for (const graph::ValueId parameter : block.parameters) arguments.push_back(declared(parameter, false));
+      enter(block, arguments);
+    });
+  }
+
+  void visit_unreached_blocks(const graph::Node& node) {
+    for (const graph::Block& block : node.blocks) {
+      if (!block.nodes.empty() && !reached_[block.nodes[0].id]) visit(block);
+    }
+  }
+
+  /// An output of a control node has the element type of what its blocks give in its place.
+  void inherit_dtype(const graph::Node& node, std::size_t output) {
+    const std::size_t result = output + (node.control == graph::Control::Loop ? 1 : 0);
+    std::optional<DType>& dtype = types_[node.outputs[output]].dtype;
+    for (auto block = node.blocks.rbegin(); block != node.blocks.rend() && !dtype; ++block) {
+      if (result < block->results.size()) dtype = types_[block->results[result]].dtype;
+    }
+  }
+
+  Items apply(const graph::Node& node, Items inputs) override {
+    reached_[node.id] = true;
+    const bool known =
+        std::ranges::none_of(inputs, [](const Item& each) { return each.form.kind == Kind::Unknown; });
+    Items outputs(node.outputs.size(), unknown());
+    if (known) {
+      outputs = try_apply(node, inputs).value_or(outputs);
+    } else {
+      ++guesses_;
+      guess_dtypes(node, inputs);
+      --guesses_;
+    }
+    visit_unreached_blocks(node);
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i] == graph::kNoValue || outputs[i].form.kind != Kind::Unknown) continue;
+      inherit_dtype(node, i);
+      outputs[i] = declared(node.outputs[i], false);
+    }
+    return outputs;
+  }
+
+  std::vector<graph::Type> types_;
+  std::vector<bool> reached_ = std::vector<bool>(graph().node_count);
+  std::map<std::string, Symbol> symbols_;
+  std::map<std::int32_t, std::string> names_;
+  /// While it is above 0, shapes rest on a guessed rank, and are not recorded.
+  int guesses_ = 0;
+};
+
+}  // namespace
+
+std::vector<graph::Type> infer_types(const graph::Graph& graph) {
+  const Options options;
+  return Survey(graph, options).run();
+}
+
+}  // namespace cleave::lower

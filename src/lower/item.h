@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "ir/build.h"
+
+namespace cleave::lower {
+
+using ir::Axes;
+using ir::axis_range;
+using ir::Builder;
+using ir::chain;
+using ir::Expr;
+using ir::Exprs;
+using ir::say;
+
+/// How a value of the graph is held in tensors of fixed rank, which are all that the primitives know.
+struct Form {
+  enum class Kind : std::uint8_t {
+    /// No parts: an omitted input, or an empty optional.
+    Absent,
+    /// No parts: what type inference has for the result of an unknown op.
+    Unknown,
+    Tensor,
+    /// A tensor whose rank a branch decided. parts: its elements as a vector, and its shape.
+    AnyRank,
+    /// A sequence of static length. parts: its tensors.
+    List,
+    /// A sequence of any length. parts: all elements as one vector, and a table with a row for each tensor:
+    /// where it starts, then its shape.
+    Packed,
+  };
+
+  Kind kind = Kind::Absent;
+  DType dtype = DType::F32;
+  /// Of the tensor; those that it may have, sorted; or of each tensor of a List.
+  std::vector<int> ranks;
+  /// For each axis of a Packed sequence's tensors: the size that all share, if they are known to.
+  std::vector<std::optional<Dim>> shared_sizes;
+  /// Whether it is there is known only at run time, from one more part: a Bool scalar.
+  bool optional = false;
+
+  bool is_tensor() const { return kind == Kind::Tensor || kind == Kind::AnyRank; }
+  bool is_sequence() const { return kind == Kind::List || kind == Kind::Packed; }
+  bool operator==(const Form&) const = default;
+};
+
+/// A value of the graph.
+struct Item {
+  Item() = default;
+  Item(Expr tensor) : form{Form::Kind::Tensor, tensor.dtype(), {tensor.rank()}}, parts{tensor} {}
+  Item(Form form, Exprs parts) : form(std::move(form)), parts(std::move(parts)) {}
+
+  /// Rejects anything but a tensor.
+  Expr tensor() const;
+
+  Form form;
+  Exprs parts;
+};
+
+using Items = std::vector<Item>;
+
+/// The simplest form that holds either item. It mentions no symbol from `first_inner` on.
+Form join(const Item& a, const Item& b, std::int32_t first_inner);
+/// The item's parts in a form that `join` gave for it.
+Exprs parts_in(Builder& builder, const Item& item, const Form& form);
+/// Takes the parts of one item of each form from the front of `parts`.
+Items assemble(const std::vector<Form>& forms, const Exprs& parts);
+
+/// An AnyRank item as a tensor, where it is known to have this rank.
+Expr with_rank(const Item& item, int rank);
+
+}  // namespace cleave::lower

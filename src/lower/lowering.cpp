@@ -1,0 +1,153 @@
+#include "lower/lowering.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lower/onnx/rules.h"
+#include "support/error.h"
+
+namespace cleave::lower {
+namespace {
+
+using Kind = Form::Kind;
+
+Items apply_rule(const Rule& rule, Site site) {
+  if (rule.trait != Rule::kWide) return rule.lower(site).items;
+  std::optional<DType> narrow;
+  for (Item& input : site.inputs) {
+    if (input.form.kind != Kind::Tensor || !is_float(input.form.dtype)) continue;
+    narrow = narrow.value_or(input.form.dtype);
+    input = cast(input.tensor(), compute_type(input.form.dtype));
+  }
+  Items outputs = rule.lower(site).items;
+  for (Item& output : outputs) {
+    if (narrow && output.form.dtype == compute_type(*narrow)) output = cast(output.tensor(), *narrow);
+  }
+  return outputs;
+}
+
+/// How many of the node's first inputs it needs the rank of. It only hands on the others.
+std::size_t ranked_inputs(const graph::Node& node) {
+  if (node.control == graph::Control::While || node.op == "Identity") return 0;
+  return std::min(node.inputs.size(), node.control == graph::Control::Loop ? 2 : SIZE_MAX);
+}
+
+}  // namespace
+
+std::string describe(const graph::Node& node) { return fmt::format("node '{}' ({})", node.name, node.op); }
+
+const Rule* find_rule(const graph::Graph& graph, const graph::Node& node) {
+  return graph.dialect == graph::Dialect::Onnx ? onnx::find_rule(node.domain, node.op) : nullptr;
+}
+
+Lowering::Lowering(const graph::Graph& graph, const Options& options)
+    : graph_(graph), options_(options), builder_(options.examples), items_(graph.values.size()) {}
+
+void Lowering::define(graph::ValueId value, Item item) {
+  if (item.form.kind == Kind::Tensor) builder_.name(item.parts[0], graph_.values[value].name);
+  items_[value] = std::move(item);
+}
+
+Item Lowering::item_of(graph::ValueId value) {
+  if (value == graph::kNoValue) return {};
+  if (const auto& constant = graph_.values[value].constant) define(value, builder_.constant(*constant));
+  return items_[value];
+}
+
+Items Lowering::enter(const graph::Block& block, const Items& arguments) {
+  if (arguments.size() != block.parameters.size()) {
+    reject("a block has {} inputs, but is given {} values", block.parameters.size(), arguments.size());
+  }
+  if (options_.count_blocks) builder_.append({.op = ir::Count{block.id}});
+  for (std::size_t i = 0; i < arguments.size(); ++i) define(block.parameters[i], arguments[i]);
+  const Builder::Source outer = builder_.source;
+  Items results = continue_block(block, 0);
+  builder_.source = outer;
+  return results;
+}
+
+Items Lowering::enter_inner(const graph::Block& block, const Items& arguments) {
+  try {
+    return enter(block, arguments);
+  } catch (const Error&) {
+    failed_inside_block_ = true;
+    throw;
+  }
+}
+
+Items Lowering::continue_block(const graph::Block& block, std::size_t first_node) {
+  for (std::size_t index = first_node; index < block.nodes.size(); ++index) {
+    const graph::Node& node = block.nodes[index];
+    builder_.source = {node.id, options_.devices.empty() ? ir::kHost : options_.devices[node.id]};
+    Items inputs;
+    for (const graph::ValueId input : node.inputs) inputs.push_back(item_of(input));
+    for (std::size_t i = 0; i < ranked_inputs(node); ++i) {
+      if (inputs[i].form.kind != Kind::AnyRank || inputs[i].form.optional) continue;
+      return split_by_rank(node.inputs[i], [&] { return continue_block(block, index); });
+    }
+    Items outputs = apply(node, std::move(inputs));
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i] != graph::kNoValue) define(node.outputs[i], std::move(outputs[i]));
+    }
+  }
+  Items results;
+  for (const graph::ValueId result : block.results) results.push_back(item_of(result));
+  return results;
+}
+
+Items Lowering::split_by_rank(graph::ValueId value, const Path& rest) {
+  // Each split may double the code that follows it.
+  constexpr int kMaxSplits = 1024;
+  if (++rank_splits_ > kMaxSplits) {
+    unsupported("the rank of '{}' depends on too many branches; pinning inputs would decide some",
+                graph_.values[value].name);
+  }
+  const Item whole = items_[value];
+  Item others = whole;
+  const int rank = others.form.ranks.back();
+  others.form.ranks.pop_back();
+  const Path first = [&] {
+    items_[value] = with_rank(whole, rank);
+    return rest();
+  };
+  const Path second = [&] {
+    items_[value] = others.form.ranks.size() == 1 ? with_rank(whole, others.form.ranks[0]) : others;
+    return rest();
+  };
+  try {
+    Items results = fork(is_equal(integer(builder_, whole.parts[1].size(0)), rank), first, second);
+    items_[value] = whole;
+    return results;
+  } catch (const Error&) {
+    items_[value] = whole;
+    throw;
+  }
+}
+
+Items Lowering::apply(const graph::Node& node, Items inputs) {
+  const auto opset = graph_.opsets.find(node.domain);
+  const Site site{builder_, node, opset == graph_.opsets.end() ? INT64_MAX : opset->second,
+                  std::move(inputs)};
+  const auto dispatch = [&] {
+    switch (node.control) {
+      case graph::Control::If: return lower_if(site);
+      case graph::Control::While: return lower_while(site);
+      case graph::Control::Loop: return lower_loop(site);
+      case graph::Control::Scan: return site.opset < 9 ? lower_batched_scan(site) : lower_scan(site);
+      case graph::Control::None: break;
+    }
+    const Rule* rule = find_rule(graph_, node);
+    if (rule == nullptr) unsupported("the op is not supported");
+    return apply_rule(*rule, site);
+  };
+  return located(describe(node), [&] {
+    Items outputs = dispatch();
+    for (std::size_t i = outputs.size(); i < node.outputs.size(); ++i) {
+      if (site.wants(i))
+        reject("it has {} outputs, but the op gives {}", node.outputs.size(), outputs.size());
+    }
+    return outputs;
+  });
+}
+
+}  // namespace cleave::lower

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "lower/lower.h"
+#include "lower/site.h"
+
+namespace cleave::lower {
+
+/// "node 'conv1' (Conv)".
+std::string describe(const graph::Node& node);
+
+/// The rule of a node's op in the graph's dialect, or null.
+const Rule* find_rule(const graph::Graph& graph, const graph::Node& node);
+
+/// One walk over a graph: its blocks and plain nodes in lowering.cpp, and in control.cpp the control flow
+/// that all dialects share.
+class Lowering {
+ public:
+  Lowering(const graph::Graph& graph, const Options& options);
+  Lowering(const Lowering&) = delete;
+  Lowering& operator=(const Lowering&) = delete;
+  virtual ~Lowering() = default;
+
+  /// The block's results, given its parameters.
+  Items enter(const graph::Block& block, const Items& arguments);
+
+  Builder& builder() { return builder_; }
+  /// Whether the latest ill-typed node was inside a branch or body, and so is the run's failure.
+  bool failed_inside_block() const { return failed_inside_block_; }
+
+ protected:
+  virtual void define(graph::ValueId value, Item item);
+  /// The node's outputs, given its inputs.
+  virtual Items apply(const graph::Node& node, Items inputs);
+  Item item_of(graph::ValueId value);
+
+  const graph::Graph& graph() const { return graph_; }
+
+ private:
+  using Path = std::function<Items()>;
+
+  /// What one iteration gives.
+  struct Turn {
+    std::optional<Expr> again;
+    Items state;
+    Exprs stacked;
+  };
+  using Body = std::function<Turn(const Dim& iteration, const Items& state)>;
+
+  Items continue_block(const graph::Block& block, std::size_t first_node);
+  Items split_by_rank(graph::ValueId value, const Path& rest);
+  Items enter_inner(const graph::Block& block, const Items& arguments);
+
+  /// Takes one path or the other.
+  Items fork(Expr predicate, const Path& if_true, const Path& if_false);
+  void forbid(Expr predicate, bool value, const std::string& reason);
+  /// The final state, then the stacks.
+  Items iterate(const Site& site, const ir::LoopBounds& bounds, const Items& initial, const Body& body);
+  Items iterate_in_settled_forms(const ir::LoopBounds& bounds, const Items& initial, const Body& body);
+  static Turn split_turn(const Items& results, std::size_t carried);
+
+  Items lower_if(const Site& site);
+  Items lower_while(const Site& site);
+  Items lower_loop(const Site& site);
+  Items lower_scan(const Site& site);
+  Items lower_batched_scan(const Site& site);
+  Items scan(const Site& site, const Items& initial, Exprs scanned, const Extents& backwards);
+
+  const graph::Graph& graph_;
+  const Options& options_;
+  Builder builder_;
+  Items items_;
+  int rank_splits_ = 0;
+  bool failed_inside_block_ = false;
+};
+
+}  // namespace cleave::lower

@@ -1,0 +1,45 @@
+#include "lower/onnx/rules.h"
+
+#include <array>
+#include <map>
+
+#include "support/error.h"
+
+namespace cleave::lower::onnx {
+namespace {
+
+std::map<std::string_view, Rule> index_rules() {
+  std::map<std::string_view, Rule> table;
+  for (const auto family : {elementwise_rules, shape_rules, slicing_rules, reduction_rules, window_rules,
+                            layer_rules, recurrent_rules}) {
+    for (const Rule& rule : family()) table.emplace(rule.op, rule);
+  }
+  return table;
+}
+
+const std::map<std::string_view, Rule>& table() {
+  static const std::map<std::string_view, Rule> kTable = index_rules();
+  return kTable;
+}
+
+}  // namespace
+
+const Rule* find_rule(std::string_view domain, std::string_view op) {
+  const auto found = table().find(domain.empty() ? std::string(op) : fmt::format("{}.{}", domain, op));
+  return found == table().end() ? nullptr : &found->second;
+}
+
+DType dtype_of(std::int64_t code) {
+  static constexpr std::array kNames{
+      "undefined",      "float32",  "uint8",        "int8",           "uint16",
+      "int16",          "int32",    "int64",        "string",         "bool",
+      "float16",        "float64",  "uint32",       "uint64",         "complex64",
+      "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+      "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0"};
+  if (code < 0 || code >= std::ssize(kNames)) unsupported("element type {} is not supported", code);
+  const std::optional<DType> dtype = parse_dtype(kNames.at(code));
+  if (!dtype) unsupported("element type {} is not supported", kNames.at(code));
+  return *dtype;
+}
+
+}  // namespace cleave::lower::onnx

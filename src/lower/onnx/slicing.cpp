@@ -1,0 +1,226 @@
+// Ops that select, join or replace parts of tensors.
+
+#include <algorithm>
+#include <utility>
+
+#include "lower/formulas/padding.h"
+#include "lower/onnx/axis_list.h"
+#include "lower/onnx/rules.h"
+#include "support/error.h"
+
+namespace cleave::lower::onnx {
+namespace {
+
+using ir::kIndexed;
+
+/// Beyond any size, yet safe to add and multiply by a sign. Exporters write INT64_MAX for "to the end".
+constexpr std::int64_t kFar = std::int64_t{1} << 56;
+
+/// The listed axes, or else the first `count`.
+AxisList axes_or_first(const Site& s, std::size_t input, std::size_t count) {
+  Shape axes = s.list("axes", input);
+  if (!s.has(input) && !s.has("axes")) {
+    for (const int axis : axis_range(0, static_cast<int>(count))) axes.emplace_back(axis);
+  }
+  return {s.builder, axes, s[0].rank()};
+}
+
+Shape near(Builder& b, Shape values) {
+  for (Dim& value : values) {
+    const bool is_data = std::ranges::any_of(value.symbols(), [](Symbol each) { return !each.nonnegative; });
+    if (value.is_constant() || is_data) value = b.abbreviate(min(max(value, -kFar), kFar), false);
+  }
+  return values;
+}
+
+/// A start or an end of a Slice, counted from the front and clamped.
+Dim slice_bound(Builder& b, const Dim& bound, const Dim& size, const Dim& lowest, const Dim& highest) {
+  if (bound == kFar) return highest;
+  if (bound == -kFar) return min(lowest, highest);
+  return at_most(b, at_least(b, choose(b, less(bound, 0), bound + size, bound), lowest), highest);
+}
+
+Outputs slice(const Site& s) {
+  Builder& b = s.builder;
+  Expr x = s[0];
+  const Shape listed_starts = near(b, s.list("starts", 1));
+  const AxisList axes = axes_or_first(s, 3, listed_starts.size());
+  const Shape starts = axes.scatter(listed_starts, Shape(x.rank(), 0));
+  const Shape ends = axes.scatter(near(b, s.list("ends", 2)), Shape(x.rank(), kFar));
+  const Shape steps =
+      axes.scatter(s.has(4) ? near(b, b.read(s[4])) : Shape(axes.size(), 1), Shape(x.rank(), 1));
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim size = x.size(axis);
+    b.require(equal(steps[axis], 0).negated(), say("a step is 0"));
+    const Dim backwards = indicator(b, less(steps[axis], 0));
+    const Dim start = slice_bound(b, starts[axis], size, 0, size - backwards);
+    const Dim end = slice_bound(b, ends[axis], size, -backwards, size - backwards);
+    const Dim count = at_least(b, ceil_div(end - start, steps[axis]), 0);
+    // A step beyond the size takes one element at most, and must not overflow an offset.
+    const bool huge = std::abs(steps[axis].offset()) > INT32_MAX && steps[axis].is_constant();
+    x = ir::slice(x, axis, start, count, huge && b.decide(less(size, INT32_MAX)) == true ? 1 : steps[axis]);
+  }
+  return x;
+}
+
+Outputs split(const Site& s) {
+  const Expr x = s[0];
+  const int axis = s.axis(x, 0);
+  const std::int64_t count = std::ssize(s.node.outputs);
+  Shape sizes = s.has(1) ? read_sizes(s[1]) : to_shape(s.integers("split"));
+  if (sizes.empty() && count > 0) {
+    const Dim each = s.has("num_outputs") ? ceil_div(x.size(axis), count) : floor_div(x.size(axis), count);
+    sizes.assign(count, each);
+    if (s.has("num_outputs")) sizes.back() = x.size(axis) - (each * (count - 1));
+  }
+  if (std::ssize(sizes) != count || s.integer("num_outputs", count) != count) {
+    reject("it has {} outputs, but asks for another number of parts", count);
+  }
+  const Message message = say("a size of {} does not split into {}", {x.size(axis), sizes});
+  Dim total = 0;
+  for (const Dim& size : sizes) {
+    s.builder.require(less_equal(0, size), message);
+    total = total + size;
+  }
+  s.builder.require(equal(total, x.size(axis)), message);
+  Exprs parts;
+  Dim start = 0;
+  for (const Dim& size : sizes) parts.push_back(ir::slice(x, axis, std::exchange(start, start + size), size));
+  return parts;
+}
+
+Outputs pad(const Site& s) {
+  const Expr x = s[0];
+  const Shape pads = s.list("pads", 1);
+  const AxisList axes = axes_or_first(s, 3, x.rank());
+  if (std::ssize(pads) != 2L * axes.size()) reject("there are {} pads for {} axes", pads.size(), axes.size());
+  const Shape before = axes.scatter({pads.begin(), pads.begin() + axes.size()}, Shape(x.rank()));
+  const Shape after = axes.scatter({pads.begin() + axes.size(), pads.end()}, Shape(x.rank()));
+  const std::string mode = s.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  if (mode == "constant") {
+    const bool given = s.has(2) && product(s[2].shape()) != 0;
+    return ir::pad(x, before, after, given ? s[2] : scalar(s.builder, x.dtype(), s.real("value", 0)));
+  }
+  return pad_with(mode == "reflect" ? Border::Reflect
+                  : mode == "edge"  ? Border::Edge
+                                    : Border::Wrap,
+                  x, before, after);
+}
+
+Outputs center_crop_pad(const Site& s) {
+  const Expr x = s[0];
+  const Shape shape = axes_or_first(s, 2, x.rank()).scatter(read_sizes(s[1]), x.shape());
+  Shape before;
+  Shape after;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim growth = shape[axis] - x.size(axis);
+    before.push_back(floor_div(max(growth, 0), 2) - floor_div(max(-growth, 0), 2));
+    after.push_back(growth - before.back());
+  }
+  return ir::pad(x, before, after, scalar(s.builder, x.dtype(), 0));
+}
+
+/// Every axis follows the indices' own, but for one.
+Axes all_but(Expr data, Expr indices, int axis) {
+  if (indices.rank() != data.rank())
+    reject("the indices have rank {}, but the data has rank {}", indices.rank(), data.rank());
+  Axes axes = axis_range(0, data.rank());
+  axes[axis] = kIndexed;
+  return axes;
+}
+
+Outputs gather_elements(const Site& s) {
+  return gather(s[0], all_but(s[0], s[1], s.axis(s[0], 0)), {s[1]}, s[1].shape());
+}
+
+/// What GatherND reads and ScatterND writes: the last axis of the indices addresses the data's first axes.
+struct Tuples {
+  Shape shape;
+  Axes axes;
+  Exprs indices;
+};
+
+Tuples address_by_tuples(Expr data, Expr indices, std::int64_t batch) {
+  const std::int64_t length = indices.builder().pin(indices.size(-1), "the length of an index tuple");
+  const int outer = indices.rank() - 1;
+  if (batch < 0 || batch > outer || length > data.rank() - batch) {
+    reject("tuples of {} after {} batch axes do not fit data of rank {}", length, batch, data.rank());
+  }
+  const int batch_axes = static_cast<int>(batch);
+  const Shape inner = sizes_of(data, batch_axes + static_cast<int>(length), data.rank());
+  Tuples tuples{chain(sizes_of(indices, 0, outer), inner),
+                chain(axis_range(0, batch_axes), Axes(length, kIndexed),
+                      axis_range(outer, outer + static_cast<int>(inner.size())))};
+  for (std::int64_t k = 0; k < length; ++k) {
+    tuples.indices.push_back(spread(pick(indices, outer, k), tuples.shape, axis_range(0, outer)));
+  }
+  return tuples;
+}
+
+Outputs gather_nd(const Site& s) {
+  const Tuples tuples = address_by_tuples(s[0], s[1], s.integer("batch_dims", 0));
+  return gather(s[0], tuples.axes, tuples.indices, tuples.shape);
+}
+
+std::optional<ScalarOp> reduction(const Site& s) {
+  const std::string name = s.choice("reduction", {"none", "add", "mul", "max", "min"});
+  const bool logical = s[0].dtype() == DType::Bool;
+  if (name == "add") return logical ? ScalarOp::Or : ScalarOp::Add;
+  if (name == "mul") return logical ? ScalarOp::And : ScalarOp::Mul;
+  if (name == "max") return logical ? ScalarOp::Or : ScalarOp::Max;
+  if (name == "min") return logical ? ScalarOp::And : ScalarOp::Min;
+  return std::nullopt;
+}
+
+Outputs scatter_elements(const Site& s) {
+  return scatter(s[0], all_but(s[0], s[1], s.axis(s[0], 0)), {s[1]}, conform(s[2], s[1].shape(), "updates"),
+                 reduction(s));
+}
+
+Outputs scatter_nd(const Site& s) {
+  const Tuples tuples = address_by_tuples(s[0], s[1], 0);
+  return scatter(s[0], tuples.axes, tuples.indices, conform(s[2], tuples.shape, "updates"), reduction(s));
+}
+
+Outputs tensor_scatter(const Site& s) {
+  const Expr cache = s[0];
+  const Expr update = s[1];
+  const int axis = s.axis(cache, -2);
+  const Axes axes = all_but(cache, update, axis);
+  Expr at = positions(s.builder, update.shape(), axis);
+  if (s.has(2)) at = at + spread(cast(s[2], DType::I64), update.shape(), {0});
+  if (s.choice("mode", {"linear", "circular"}) == "circular")
+    at = floor_mod(at, Operand::size(cache.size(axis)));
+  return scatter(cache, axes, {at}, update);
+}
+
+Outputs reverse_sequence(const Site& s) {
+  const Expr x = s[0];
+  const int time = ir::normalize_axis(s.integer("time_axis", 0), x.rank());
+  const Expr lengths =
+      spread(cast(s[1], DType::I64), x.shape(), {ir::normalize_axis(s.integer("batch_axis", 1), x.rank())});
+  const Expr at = positions(s.builder, x.shape(), time);
+  return gather(x, all_but(x, at, time), {select(at < lengths, lengths - 1 - at, at)}, x.shape());
+}
+
+}  // namespace
+
+Rules slicing_rules() {
+  return {
+      {"CenterCropPad", center_crop_pad, "axes"},
+      {"Concat", [](const Site& s) -> Outputs { return concat(s.tensors(), s.integer("axis")); }, "axis"},
+      {"Gather", [](const Site& s) -> Outputs { return take(s[0], s[1], s.axis(s[0], 0)); }, "axis"},
+      {"GatherElements", gather_elements, "axis"},
+      {"GatherND", gather_nd, "batch_dims"},
+      {"Pad", pad, "mode pads value"},
+      {"ReverseSequence", reverse_sequence, "batch_axis time_axis"},
+      {"Scatter", scatter_elements, "axis"},
+      {"ScatterElements", scatter_elements, "axis reduction"},
+      {"ScatterND", scatter_nd, "reduction"},
+      {"Slice", slice, "axes ends starts"},
+      {"Split", split, "axis num_outputs split"},
+      {"TensorScatter", tensor_scatter, "axis mode"},
+  };
+}
+
+}  // namespace cleave::lower::onnx
