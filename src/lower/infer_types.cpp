@@ -17,12 +17,9 @@ class Survey final : public Lowering {
  public:
   Survey(const graph::Graph& graph, const Options& options) : Lowering(graph, options) {
     builder().fold_limit = 1 << 12;  // Enough for any table of sizes, and no weight is read.
-    for (const graph::Value& value : graph.values) types_.push_back(value.type);
-    for (std::size_t id = 0; id < types_.size(); ++id) {
-      if (const auto& constant = graph.values[id].constant) {
-        types_[id] = {constant->dtype(),
-                      std::vector<graph::Size>(constant->shape().begin(), constant->shape().end())};
-      }
+    for (const graph::Value& value : graph.values) {
+      types_.push_back(value.constant && value.missing.empty() ? graph::type_of(*value.constant)
+                                                               : value.type);
     }
   }
 
@@ -61,6 +58,7 @@ class Survey final : public Lowering {
 
   void define(graph::ValueId value, Item item) override {
     const Form& form = item.form;
+    if (!graph().values[value].missing.empty()) return Lowering::define(value, declared(value, false));
     if (graph().values[value].constant) return Lowering::define(value, std::move(item));
     graph::Type& type = types_[value];
     if (form.kind == Kind::Unknown) type.shape = graph().values[value].type.shape;

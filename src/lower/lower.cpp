@@ -32,6 +32,13 @@ void refuse_unsupported(const graph::Graph& graph) {
               }));
 }
 
+void refuse_missing_constants(const graph::Graph& graph) {
+  for (const graph::ValueId id : graph::constants_in_use(graph)) {
+    const graph::Value& value = graph.values[id];
+    if (!value.missing.empty()) unsupported("constant '{}': {}", value.name, value.missing);
+  }
+}
+
 Items enter_main(Lowering& lowering, const graph::Graph& graph, const Options& options) {
   Items inputs;
   for (const ir::Type& type : options.inputs) inputs.emplace_back(lowering.builder().parameter(type));
@@ -47,20 +54,33 @@ Items enter_main(Lowering& lowering, const graph::Graph& graph, const Options& o
 
 ir::Function lower(const graph::Graph& graph, const Options& options) {
   refuse_unsupported(graph);
+  refuse_missing_constants(graph);
   Lowering lowering(graph, options);
   Exprs results;
+  Exprs shapes;
   for (const Item& output : enter_main(lowering, graph, options)) {
     if (!output.form.is_tensor() || output.form.optional) {
       unsupported("output '{}' is a sequence or an optional value, but only tensors can be returned",
                   graph.values[graph.body.results[results.size()]].name);
     }
-    results.push_back(output.tensor());
+    if (output.form.kind == Form::Kind::AnyRank) {
+      shapes.push_back(ir::concat({integers(lowering.builder(), {std::ssize(results)}), output.parts[1]}, 0));
+    }
+    results.push_back(output.parts[0]);
   }
-  ir::Function function = lowering.builder().finish(results);
+  ir::Function function = lowering.builder().finish(chain(results, shapes));
   function.origins.resize(graph.node_count);
   graph::for_each_node(graph.body,
                        [&](const graph::Node& node) { function.origins[node.id] = describe(node); });
   return function;
+}
+
+std::vector<Tensor> outputs_from(const graph::Graph& graph, std::vector<Tensor> results) {
+  for (; results.size() > graph.body.results.size(); results.pop_back()) {
+    const Extents entry = results.back().to_integers();
+    results[entry[0]] = results[entry[0]].reshaped({entry.begin() + 1, entry.end()});
+  }
+  return results;
 }
 
 }  // namespace cleave::lower

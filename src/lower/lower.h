@@ -21,9 +21,13 @@ struct Options {
   bool count_blocks = false;
 };
 
-/// The graph as primitives. Its parameters and results are the graph's, in order.
+/// The graph as primitives. Its parameters and results are the graph's, in order, but see `outputs_from`.
 /// Names all unsupported ops at once. An ill-typed block fails only the runs that enter it.
 ir::Function lower(const graph::Graph& graph, const Options& options);
+
+/// The graph's outputs, from the results of its function. An output whose rank a branch decides is returned
+/// flat, and adds an int64 vector to the end of the results: its position, then its shape.
+std::vector<Tensor> outputs_from(const graph::Graph& graph, std::vector<Tensor> results);
 
 /// The type of each value, by id, for inputs of the declared types. It never fails: where an op is unknown or
 /// ill-typed, the file's annotations stand in.
