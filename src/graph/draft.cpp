@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <unordered_map>
 #include <utility>
@@ -39,13 +40,13 @@ class Builder {
   /// `owner` says whose block this is, in errors.
   Block build_block(DraftBlock& draft, std::string_view owner) {
     Block block{.id = graph_.block_count++};
-    scopes_.emplace_back();
+    scopes_.emplace_front();
     // All of a block's names are declared before any inner one, so that it is the inner repeat that gains
     // "#2".
     located(owner, [&] { declare_all(draft, block); });
     for (DraftNode& node : draft.nodes) block.nodes.push_back(build_node(node));
     for (const Name& name : draft.results) block.results.push_back(resolve(name, owner, "returns"));
-    scopes_.pop_back();
+    scopes_.pop_front();
     sort_nodes(graph_, block);
     return block;
   }
@@ -53,7 +54,7 @@ class Builder {
  private:
   ValueId declare(const Name& name, Value value) {
     const auto id = static_cast<ValueId>(graph_.values.size());
-    if (!name.text.empty() && !scopes_.back().try_emplace(name, id).second) {
+    if (!name.text.empty() && !scopes_.front().try_emplace(name, id).second) {
       reject("the value '{}' is defined twice; give each definition a name of its own", name.text);
     }
     value.name = value_names_.take(name.text.empty() ? "unnamed" : name.text);
@@ -74,15 +75,15 @@ class Builder {
       }
     }
     for (const auto& [name, type] : draft.annotations) {
-      const auto found = scopes_.back().find(name);
-      if (found == scopes_.back().end() || found->second < first_output || type == Type{}) continue;
+      const auto found = scopes_.front().find(name);
+      if (found == scopes_.front().end() || found->second < first_output || type == Type{}) continue;
       graph_.values[found->second].type = type;
     }
   }
 
   ValueId resolve(const Name& name, std::string_view reader, std::string_view verb) const {
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      if (const auto found = scope->find(name); found != scope->end()) return found->second;
+    for (const auto& scope : scopes_) {
+      if (const auto found = scope.find(name); found != scope.end()) return found->second;
     }
     std::vector<std::string> visible;
     for (const auto& scope : scopes_) {
@@ -107,7 +108,8 @@ class Builder {
   }
 
   Graph& graph_;
-  std::vector<std::map<Name, ValueId>> scopes_;
+  /// The innermost first.
+  std::deque<std::map<Name, ValueId>> scopes_;
   UniqueNames value_names_;
   UniqueNames node_names_;
 };

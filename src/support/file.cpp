@@ -87,7 +87,9 @@ std::string read_file(const fs::path& path) {
   return bytes;
 }
 
-void write_file(const fs::path& path, std::string_view bytes) { write_files(std::array{FileContent{path, bytes}}); }
+void write_file(const fs::path& path, std::string_view bytes) {
+  write_files(std::array{FileContent{path, bytes}});
+}
 
 void write_files(std::span<const FileContent> files) {
   std::deque<Draft> drafts;

@@ -7,6 +7,7 @@
 #include <ctime>
 #include <memory>
 #include <optional>
+#include <tuple>
 
 #include "support/error.h"
 #include "tensor/npy.h"
@@ -71,7 +72,7 @@ void add_entry(zip_t* archive, const std::string& name, std::string_view bytes) 
   constexpr std::time_t kDate = 473'472'000;
   Owned<zip_source_t> source = source_over(bytes);
   const zip_int64_t index = zip_file_add(archive, name.c_str(), source.get(), ZIP_FL_ENC_GUESS);
-  if (index >= 0) static_cast<void>(source.release());  // The archive owns it now.
+  if (index >= 0) std::ignore = source.release();  // The archive owns it now.
   if (index < 0 || zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) != 0 ||
       zip_file_set_mtime(archive, index, kDate, 0) != 0) {
     fail_run("cannot add '{}' to the archive: {}", name, zip_strerror(archive));
@@ -111,7 +112,7 @@ std::string serialize_npz(std::span<const NamedTensor> tensors) {
     add_entry(archive.get(), tensors[i].name + std::string(kSuffix), entries[i]);
   }
   if (zip_close(archive.get()) != 0) fail_run("cannot make the archive: {}", zip_strerror(archive.get()));
-  static_cast<void>(archive.release());  // Closing freed it.
+  std::ignore = archive.release();  // Closing freed it.
   zip_source_open(buffer.get());
   auto bytes = read_all([&](char* to, std::size_t size) { return zip_source_read(buffer.get(), to, size); });
   if (!bytes) fail_run("cannot make the archive: {}", zip_error_strerror(zip_source_error(buffer.get())));
