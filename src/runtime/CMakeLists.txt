@@ -1,1 +1,2 @@
-cleave_layer(runtime USES tensor PRIVATE ${CMAKE_DL_LIBS})
+find_package(TBB REQUIRED)
+cleave_layer(runtime USES tensor PRIVATE TBB::tbb ${CMAKE_DL_LIBS})

@@ -1,10 +1,10 @@
 #include "tensor/tensor.h"
 
 #include <algorithm>
-#include <new>
 #include <utility>
 
 #include "support/error.h"
+#include "support/pages.h"
 #include "support/text.h"
 #include "tensor/convert.h"
 
@@ -15,11 +15,9 @@ namespace {
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;
 
 std::shared_ptr<std::byte> allocate_zeros(std::int64_t bytes) {
-  constexpr std::align_val_t kAlign{Tensor::kAlignment};
-  auto* memory = static_cast<std::byte*>(::operator new(bytes, kAlign, std::nothrow));
-  if (memory == nullptr) fail_run("out of memory: a tensor needs {}", format_bytes(bytes));
+  std::byte* memory = allocate_bytes(bytes);
   std::fill_n(memory, bytes, std::byte{0});
-  return {memory, [](std::byte* block) { ::operator delete(block, kAlign); }};
+  return {memory, [bytes](std::byte* block) { free_bytes(block, bytes); }};
 }
 
 template <typename From>

@@ -1,0 +1,85 @@
+#include "runtime/executable.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "runtime/scheduler.h"
+#include "support/error.h"
+
+namespace cleave::runtime {
+
+Executable::Executable(Program program, Devices devices)
+    : program_(std::move(program)), devices_(std::move(devices)) {
+  for (const SlotInfo& slot : program_.slots) {
+    constants_.push_back(slot.constant ? borrow(constant_pool_, *slot.constant) : Ref());
+  }
+  const std::vector<Slot>& results = program_.body.results;
+  for (auto result = results.begin(); result != results.end(); ++result) {
+    last_uses_.push_back(std::find(result + 1, results.end(), *result) == results.end());
+  }
+}
+
+std::vector<Tensor> Executable::run(std::span<const Tensor> inputs, Workers& workers,
+                                    const std::atomic<bool>& stop, Tally* tally) {
+  std::unique_ptr<Frame> frame = acquire_frame();
+  frame->tally = tally;
+  if (tally != nullptr) {
+    tally->counters.resize(std::max<std::size_t>(tally->counters.size(), program_.counter_count));
+    tally->launches.resize(devices_.size());
+  }
+  std::vector<Tensor> outputs;
+  try {
+    pass_in(*frame, inputs);
+    run_body(program_, *frame, workers, stop);
+    outputs = pass_out(*frame);
+  } catch (const Error& error) {
+    frame->drain();
+    // Sizes that overflow are a model's mistake when it is compiled, but here they came from its data.
+    throw error.kind() == ErrorKind::Invalid ? Error(ErrorKind::RunFailed, error.what()) : error;
+  } catch (...) {
+    frame->drain();
+    throw;
+  }
+  const std::lock_guard guard(frames_lock_);
+  idle_frames_.push_back(std::move(frame));
+  return outputs;
+}
+
+std::unique_ptr<Frame> Executable::acquire_frame() {
+  {
+    const std::lock_guard guard(frames_lock_);
+    if (!idle_frames_.empty()) {
+      std::unique_ptr<Frame> frame = std::move(idle_frames_.back());
+      idle_frames_.pop_back();
+      return frame;
+    }
+  }
+  return std::make_unique<Frame>(program_, devices_, constants_);
+}
+
+void Executable::pass_in(Frame& frame, std::span<const Tensor> inputs) const {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Slot slot = program_.parameters[i];
+    const Shape& shape = program_.slots[slot].shape;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (const auto symbol = shape[axis].symbol()) frame.symbols()[symbol->id] = inputs[i].shape()[axis];
+    }
+    frame.borrow(slot, inputs[i]);
+  }
+}
+
+std::vector<Tensor> Executable::pass_out(Frame& frame) const {
+  const Block& body = program_.body;
+  std::vector<Tensor> outputs;
+  outputs.reserve(body.results.size());
+  for (std::size_t i = 0; i < body.results.size(); ++i) {
+    outputs.push_back(
+        frame.take_out(body.results[i], evaluate(program_.result_shapes[i], frame.symbols()), last_uses_[i]));
+  }
+  frame.check_statuses();
+  for (const Slot slot : body.releases) frame[slot].reset();
+  return outputs;
+}
+
+}  // namespace cleave::runtime

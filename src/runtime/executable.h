@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/frame.h"
+#include "runtime/program.h"
+#include "runtime/workers.h"
+
+namespace cleave::runtime {
+
+/// A program with its weights and its spare memory. Several threads may call it at once.
+class Executable {
+ public:
+  /// The first device is null, and stands for the host.
+  Executable(Program program, Devices devices);
+
+  /// The inputs must have the types of the program's parameters. No output shares memory with anything else.
+  /// It throws Stopped soon after `stop` is set, and adds what ran to `tally` unless that is null.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, Workers& workers, const std::atomic<bool>& stop,
+                          Tally* tally);
+
+ private:
+  std::unique_ptr<Frame> acquire_frame();
+  void pass_in(Frame& frame, std::span<const Tensor> inputs) const;
+  std::vector<Tensor> pass_out(Frame& frame) const;
+
+  Program program_;
+  Devices devices_;
+  Pool constant_pool_;
+  std::vector<Ref> constants_;
+  /// For each result, whether no later result is the same slot.
+  std::vector<bool> last_uses_;
+  SpinLock frames_lock_;
+  std::vector<std::unique_ptr<Frame>> idle_frames_;
+};
+
+}  // namespace cleave::runtime

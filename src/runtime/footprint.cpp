@@ -1,0 +1,177 @@
+#include "runtime/footprint.h"
+
+#include <algorithm>
+
+#include "support/match.h"
+
+namespace cleave::runtime {
+namespace {
+
+class Collector {
+ public:
+  explicit Collector(const Program& program) : program_(program) {}
+
+  Footprint finish(const Step& step) && {
+    visit(step, /*nested=*/false);
+    for (const Slot slot : local_) {
+      result_.reads.erase(slot);
+      result_.writes.erase(slot);
+    }
+    for (const Symbol symbol : result_.written_symbols) result_.read_symbols.erase(symbol);
+    return std::move(result_);
+  }
+
+ private:
+  void read(const Dim& dim) {
+    for (const Symbol symbol : dim.symbols()) result_.read_symbols.insert(symbol);
+  }
+  void read(const std::vector<Dim>& dims) {
+    for (const Dim& dim : dims) read(dim);
+  }
+  void read(const std::vector<Slot>& slots) { result_.reads.insert(slots.begin(), slots.end()); }
+  void write(const std::vector<Slot>& slots) { result_.writes.insert(slots.begin(), slots.end()); }
+  void write(const std::vector<Symbol>& symbols) {
+    result_.written_symbols.insert(symbols.begin(), symbols.end());
+  }
+
+  void fill(const std::vector<Slot>& slots, bool nested) {
+    write(slots);
+    (nested ? local_ : result_.fills).insert(slots.begin(), slots.end());
+    for (const Slot slot : slots) read(program_.slots[slot].bytes);
+  }
+
+  void assign(const std::vector<Assignment>& assignments) {
+    for (const auto& [symbol, value] : assignments) {
+      read(value);
+      result_.written_symbols.insert(symbol);
+    }
+  }
+
+  void visit(const Block& block) {
+    for (const Step& step : block.steps) visit(step, /*nested=*/true);
+    read(block.results);
+    assign(block.assignments);
+  }
+
+  void visit(const Loop& loop, bool nested) {
+    if (loop.trips) read(*loop.trips);
+    if (loop.first_predicate) result_.reads.insert(*loop.first_predicate);
+    result_.written_symbols.insert(loop.iteration);
+    assign(loop.first_assignments);
+    read(loop.initial);
+    fill(loop.parameters, /*nested=*/true);
+    visit(loop.body);
+    read(kept_by_body(loop));
+    fill(loop.results, nested);
+    for (const Stack& stack : loop.stacks) fill({stack.result}, nested);
+  }
+
+  void visit(const Step& step, bool nested) {
+    match(
+        step.action, [&](const Allocate& allocate) { fill({allocate.slot}, nested); },
+        [&](const Take& take) {
+          result_.reads.insert(take.from);
+          fill({take.to}, nested);
+        },
+        [&](const Launch& launch) {
+          read(launch.inputs);
+          write(launch.outputs);
+          read(launch.arguments);
+          read(launch.cycles);
+        },
+        [&](const Bind& bind) {
+          result_.reads.insert(bind.slot);
+          write(bind.symbols);
+        },
+        [&](const Check& check) {
+          read(check.condition.value);
+          read(program_.faults[check.fault].values);
+          // A check inside a branch or loop protects only what follows it there.
+          result_.has_checks = result_.has_checks || !nested;
+        },
+        [](const Count&) {},
+        [&](const Call& call) {
+          read(call.inputs);
+          for (const Shape& shape : call.input_shapes) read(shape);
+          fill(call.outputs, nested);
+          write(call.symbols);
+          result_.has_effects = result_.has_effects || call.routine->has_effects;
+        },
+        [&](const Branch& branch) {
+          result_.reads.insert(branch.predicate);
+          visit(branch.on_true);
+          visit(branch.on_false);
+          fill(branch.results, nested);
+        },
+        [&](const Loop& loop) { visit(loop, nested); },
+        [&](const Native& native) {
+          read(native.inputs);
+          write(native.outputs);
+          result_.read_symbols.insert(native.read_symbols.begin(), native.read_symbols.end());
+          write(native.written_symbols);
+        });
+  }
+
+  const Program& program_;
+  Footprint result_;
+  std::set<Slot> local_;
+};
+
+constexpr std::int64_t kUnknownTrips = 256;
+constexpr std::int64_t kUnknownCycles = 100'000;
+/// Keeps the sums and products of estimates from overflowing.
+constexpr std::int64_t kMostCycles = std::int64_t{1} << 40;
+constexpr std::int64_t kMostTrips = 1 << 20;
+
+std::int64_t cycles_of(const Block& block) {
+  std::int64_t total = 1;
+  for (const Step& step : block.steps) total = std::min(total + cycles_of(step), kMostCycles);
+  return total;
+}
+
+}  // namespace
+
+Footprint footprint_of(const Program& program, const Step& step) { return Collector(program).finish(step); }
+
+std::vector<Slot> kept_by_body(const Loop& loop) {
+  std::vector<Slot> kept = loop.body.results;
+  if (loop.next_predicate) kept.push_back(*loop.next_predicate);
+  for (const Stack& stack : loop.stacks) kept.push_back(stack.element);
+  return kept;
+}
+
+std::vector<Block*> blocks_of(Step& step) {
+  if (auto* branch = step.as<Branch>()) return {&branch->on_true, &branch->on_false};
+  if (auto* loop = step.as<Loop>()) return {&loop->body};
+  return {};
+}
+
+std::vector<const Block*> blocks_of(const Step& step) {
+  if (const auto* branch = step.as<Branch>()) return {&branch->on_true, &branch->on_false};
+  if (const auto* loop = step.as<Loop>()) return {&loop->body};
+  return {};
+}
+
+void for_each_step(Block& block, FunctionRef<void(Step&)> action) {
+  for (Step& step : block.steps) {
+    action(step);
+    for (Block* inner : blocks_of(step)) for_each_step(*inner, action);
+  }
+}
+
+std::int64_t cycles_of(const Step& step) {
+  return match(
+      step.action,
+      [](const Launch& launch) {
+        return std::min(launch.cycles.constant().value_or(kUnknownCycles), kMostCycles);
+      },
+      [](const Branch& branch) { return std::max(cycles_of(branch.on_true), cycles_of(branch.on_false)); },
+      [](const Loop& loop) {
+        const std::int64_t trips =
+            loop.trips ? loop.trips->constant().value_or(kUnknownTrips) : kUnknownTrips;
+        return std::min(std::clamp<std::int64_t>(trips, 0, kMostTrips) * cycles_of(loop.body), kMostCycles);
+      },
+      [](const Native& native) { return native.cycles; }, [](const auto&) { return std::int64_t{1}; });
+}
+
+}  // namespace cleave::runtime

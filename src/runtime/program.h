@@ -1,0 +1,219 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runtime/device.h"
+#include "tensor/routine.h"
+#include "tensor/shape.h"
+
+/// A compiled model, as steps over slots of untyped memory and a table of symbols.
+///
+/// Copies between devices are not steps. A value is copied when a step first reads it on a device that lacks
+/// it, and stays there. So each is copied once for each device, and only on the path taken.
+namespace cleave::runtime {
+
+/// An index into Program::slots.
+using Slot = std::int32_t;
+/// An index into the executable's devices.
+using DeviceId = std::int32_t;
+constexpr DeviceId kHost = 0;
+
+struct Step;
+
+/// Steps of a block that run in order, once the tasks before them have ended.
+struct Task {
+  std::vector<int> steps;
+  std::vector<int> successors;
+  int predecessor_count = 0;
+};
+
+struct Assignment {
+  Symbol symbol;
+  Dim value;
+};
+
+struct Block {
+  std::vector<Step> steps;
+  /// If there are any, they hold every step, and run on several threads.
+  std::vector<Task> tasks;
+  std::vector<Slot> results;
+  /// Made in order, after the steps.
+  std::vector<Assignment> assignments;
+  /// Emptied once the results have been taken.
+  std::vector<Slot> releases;
+};
+
+/// Gives a slot memory, for the launches that follow to fill.
+struct Allocate {
+  Slot slot = 0;
+  DeviceId device = kHost;
+};
+
+/// Gives `to` the bytes of `from` as its first bytes, in memory that nothing else reads. If this is the last
+/// use of that memory and it has room, nothing is copied. Growing a value by repeated Takes costs amortised
+/// constant time.
+struct Take {
+  Slot from = 0;
+  Slot to = 0;
+  DeviceId device = kHost;
+};
+
+struct Launch {
+  DeviceId device = kHost;
+  /// An index into the program's host kernels or device kernels.
+  int kernel = 0;
+  std::vector<Slot> inputs;
+  /// They have memory on the device already.
+  std::vector<Slot> outputs;
+  std::vector<Dim> arguments;
+  /// Where the kernel's faults start in Program::faults.
+  int first_fault = 0;
+  /// An estimate of the processor cycles that it takes on one core.
+  Dim cycles;
+};
+
+/// Reads int64 elements into symbols.
+struct Bind {
+  Slot slot = 0;
+  std::vector<Symbol> symbols;
+};
+
+struct Check {
+  Condition condition;
+  /// An index into Program::faults.
+  int fault = 0;
+};
+
+struct Count {
+  int counter = 0;
+};
+
+struct Call {
+  std::shared_ptr<const Routine> routine;
+  std::vector<Slot> inputs;
+  /// A slot may be read with another shape than its own.
+  std::vector<Shape> input_shapes;
+  std::vector<Slot> outputs;
+  /// An output's size that is one of these takes the size that the routine returned.
+  std::vector<Symbol> symbols;
+  /// How an error names the call.
+  std::string origin;
+};
+
+struct Branch {
+  Slot predicate = 0;
+  Block on_true;
+  Block on_false;
+  std::vector<Slot> results;
+};
+
+/// Collects one value of each iteration.
+struct Stack {
+  Slot element = 0;
+  Slot result = 0;
+  DeviceId device = kHost;
+};
+
+/// Runs while the predicate is true and `iteration < trips`. The body's results are the next state.
+struct Loop {
+  Symbol iteration;
+  std::optional<Dim> trips;
+  /// Read before the first iteration, and after each. Absent where it is known to be true.
+  std::optional<Slot> first_predicate;
+  std::optional<Slot> next_predicate;
+  std::vector<Assignment> first_assignments;
+  std::vector<Slot> initial;
+  std::vector<Slot> parameters;
+  std::vector<Slot> results;
+  std::vector<Stack> stacks;
+  Block body;
+
+  bool is_counted() const { return trips && !first_predicate && !next_predicate; }
+};
+
+/// A Branch or Loop, with all that is inside it, as one function on the host.
+struct Native {
+  /// An index into Program::natives.
+  int function = 0;
+  std::vector<Slot> inputs;
+  /// They have memory already.
+  std::vector<Slot> outputs;
+  std::vector<Symbol> read_symbols;
+  std::vector<Symbol> written_symbols;
+  std::int64_t cycles = 0;
+};
+
+struct Step {
+  std::variant<Allocate, Take, Launch, Bind, Check, Count, Call, Branch, Loop, Native> action;
+  /// Emptied after the step.
+  std::vector<Slot> releases;
+
+  template <typename T>
+  const T* as() const {
+    return std::get_if<T>(&action);
+  }
+  template <typename T>
+  T* as() {
+    return std::get_if<T>(&action);
+  }
+};
+
+struct HostKernel {
+  /// Does the tasks from `begin` up to `end`. Gives 0, or one more than the number of a fault.
+  using Entry = std::int32_t (*)(void* const* buffers, const std::int64_t* arguments, std::int64_t begin,
+                                 std::int64_t end);
+
+  Entry entry = nullptr;
+  /// Over the arguments. Tasks are independent.
+  Dim tasks;
+};
+
+struct DeviceKernel {
+  DeviceFunction function;
+  int group_size = 1;
+  /// Over the arguments.
+  Dim groups;
+  bool can_fault = false;
+};
+
+/// Gives 0, or one more than an index into Program::faults. It returns early once `stop` is set.
+using NativeEntry = std::int32_t (*)(void* const* buffers, std::int64_t* symbols, std::int64_t* counters,
+                                     const std::atomic<bool>* stop);
+
+struct SlotInfo {
+  /// What statistics call it.
+  std::string name;
+  DType dtype = DType::F32;
+  Shape shape;
+  Dim bytes;
+  std::optional<Tensor> constant;
+};
+
+struct Program {
+  std::vector<SlotInfo> slots;
+  /// Each size of a parameter is a constant, or a symbol that the call defines.
+  std::vector<Slot> parameters;
+  Block body;
+  /// Of the body's results. A slot may be returned with another shape than its own.
+  std::vector<Shape> result_shapes;
+  std::int32_t symbol_count = 0;
+  std::int32_t counter_count = 0;
+  std::vector<Message> faults;
+
+  std::vector<HostKernel> host_kernels;
+  std::vector<DeviceKernel> device_kernels;
+  std::vector<NativeEntry> natives;
+  /// Owns the memory of the host's entries.
+  std::shared_ptr<void> host_code;
+
+  Slot add_slot(std::string name, DType dtype, Shape shape);
+  Symbol add_symbol() { return {symbol_count++}; }
+};
+
+}  // namespace cleave::runtime

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <atomic>
+
+#include "runtime/frame.h"
+#include "runtime/program.h"
+#include "runtime/workers.h"
+
+namespace cleave::runtime {
+
+/// A kernel that takes fewer cycles than this stays on one thread: handing half of it to another, and moving
+/// its data between their caches, would take as long.
+constexpr std::int64_t kParallelCycles = 12'000;
+
+/// Thrown when a run sees that it was asked to stop.
+struct Stopped {};
+
+/// Runs the steps of the program's body, whose parameters are in the frame, and leaves the results there.
+void run_body(const Program& program, Frame& frame, Workers& workers, const std::atomic<bool>& stop);
+
+}  // namespace cleave::runtime

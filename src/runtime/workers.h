@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "runtime/program.h"
+#include "runtime/team.h"
+#include "support/function_ref.h"
+
+namespace cleave::runtime {
+
+/// The threads that tasks and kernels share. Several callers may use them at once.
+class Workers {
+ public:
+  /// 0 means one for each core, which is also the most.
+  explicit Workers(int threads);
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+  ~Workers();
+
+  int count() const;
+
+  /// Calls `body(begin, end)` on ranges that cover 0 to `count`, which together take about `cycles`. It must
+  /// not throw. A thread gets the same part of the range each time where it can, so that the data that it
+  /// reads stays in its cache.
+  void parallel_for(std::int64_t count, std::int64_t cycles, RangeBody body);
+
+  /// Calls `run` on each task after its predecessors. If one throws, none more starts, and the error is
+  /// rethrown when those running have ended.
+  void run_graph(std::span<const Task> tasks, FunctionRef<void(const Task&)> run);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace cleave::runtime

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <optional>
+#include <thread>
+
+namespace cleave {
+
+/// A flag that is set once a time has passed. With no time it costs nothing.
+class Alarm {
+ public:
+  explicit Alarm(std::optional<std::chrono::duration<double>> delay);
+
+  const std::atomic<bool>& rung() const { return rung_; }
+
+ private:
+  std::atomic<bool> rung_ = false;
+  std::optional<std::jthread> timer_;
+};
+
+}  // namespace cleave
