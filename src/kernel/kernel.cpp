@@ -38,6 +38,20 @@ std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr) {
   return inputs;
 }
 
+void for_each_dim(Kernel& kernel, FunctionRef<void(Dim&)> action) {
+  for (Axis& axis : kernel.axes) action(axis.extent);
+  for (Expr& expr : kernel.exprs) {
+    match(
+        expr.node, [&](Index& index) { action(index.value); }, [&](Load& load) { action(load.offset); },
+        [&](Lookup& lookup) { action(lookup.extent); },
+        [&](Fold& fold) {
+          for (Axis& axis : fold.axes) action(axis.extent);
+        },
+        [](auto&) {});
+  }
+  for (Store& store : kernel.stores) action(store.offset);
+}
+
 std::vector<std::vector<Symbol>> free_axes(const Kernel& kernel) {
   std::vector<bool> is_axis(kernel.symbol_count);
   for (const Axis& axis : kernel.axes) is_axis[axis.index.id] = true;

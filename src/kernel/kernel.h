@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/scalar_op.h"
+#include "support/function_ref.h"
 #include "tensor/dim.h"
 #include "tensor/dtype.h"
 
@@ -103,7 +104,7 @@ struct Kernel {
   /// The int64 arguments, which are the symbols from 0 up.
   int parameter_count = 0;
   int symbol_count = 0;
-  /// Outermost first. Unless the kernel is serial, its stores are contiguous along the last.
+  /// Outermost first, in the order of the stored values' memory.
   std::vector<Axis> axes;
   /// Each comes after those that it reads, and after the Lookups whose symbols it mentions. A backend
   /// computes each in the outermost loop that defines its axes (see free_axes): fusion counts on that for
@@ -121,6 +122,9 @@ struct Kernel {
 
 /// The expressions that `expr` reads, with its guard and the Lookups whose symbols it mentions.
 std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr);
+
+/// Calls `action` on every extent, offset and Index.
+void for_each_dim(Kernel& kernel, FunctionRef<void(Dim&)> action);
 
 /// For each expression, the sorted indices of the axes (the kernel's, or an enclosing Fold's) that it varies
 /// with.

@@ -1,0 +1,1 @@
+cleave_layer(passes USES kernel runtime)

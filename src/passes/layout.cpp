@@ -1,0 +1,286 @@
+#include "passes/layout.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <ranges>
+#include <tuple>
+#include <utility>
+
+#include "support/match.h"
+
+namespace cleave::passes {
+namespace {
+
+using ir::Instruction;
+using ir::ValueId;
+
+/// Follows orders forward from the inputs and the contractions.
+class Inference {
+ public:
+  explicit Inference(const ir::Function& function) : function_(function), weights_(function.values.size()) {
+    for (ValueId value = 0; value < std::ssize(function.values); ++value) {
+      orders_.push_back(row_major(function.type(value).rank()));
+      weights_[value] = static_cast<int>(significant(value).size());
+    }
+  }
+
+  Layouts finish() && {
+    infer(function_.body);
+    return std::move(orders_);
+  }
+
+ private:
+  Order significant(ValueId value) const {
+    return significant_axes(function_.type(value).shape, orders_[value]);
+  }
+
+  /// The order of the candidate that is least broadcast. Row-major loses a tie: it is only the default.
+  Order preferred(std::span<const ValueId> candidates) const {
+    return orders_[std::ranges::max(candidates, {}, [&](ValueId value) {
+      return std::pair(weights_[value], !std::ranges::is_sorted(significant(value)));
+    })];
+  }
+
+  void infer(const ir::Block& block) {
+    for (const Instruction& instruction : block.instructions) {
+      const auto& operands = instruction.operands;
+      const auto set = [&](Order order) { orders_[instruction.results[0]] = std::move(order); };
+      match(
+          instruction.op, [&](const ir::Map&) { set(preferred(operands)); },
+          [&](const ir::Concat&) { set(preferred(operands)); },
+          [&](const ir::Pad&) { set(orders_[operands[0]]); },
+          [&](const ir::Scatter&) { set(orders_[operands[0]]); },
+          [&](const ir::Gather&) {
+            if (orders_[operands[0]].size() == orders_[instruction.results[0]].size())
+              set(orders_[operands[0]]);
+          },
+          [&](const ir::View& view) { infer_view(view, operands[0], instruction.results[0]); },
+          [&](const ir::Reduce& reduce) { set(without_axes(orders_[operands[0]], reduce.axes)); },
+          [&](const ir::If&) { infer_if(instruction); }, [&](const ir::Loop&) { infer_loop(instruction); },
+          [](const auto&) {});
+    }
+  }
+
+  static Order without_axes(const Order& order, const std::vector<int>& dropped) {
+    Order result;
+    for (const int axis : order) {
+      const auto place = std::ranges::lower_bound(dropped, axis);
+      if (place == dropped.end() || *place != axis)
+        result.push_back(axis - static_cast<int>(place - dropped.begin()));
+    }
+    return result;
+  }
+
+  /// Sorts the result's axes by their strides in the operand. Broadcast axes have none, and keep their
+  /// places.
+  void infer_view(const ir::View& view, ValueId operand, ValueId result) {
+    const Order operand_axes = significant(operand);
+    std::vector<std::tuple<int, std::int64_t, int>> strided;
+    for (const int axis :
+         significant_axes(function_.type(result).shape, row_major(function_.type(result).rank()))) {
+      const auto moved = std::ranges::find_if(
+          operand_axes, [&](int along) { return view.coordinates[along].steps[axis] != 0; });
+      if (moved == operand_axes.end()) continue;
+      const std::int64_t step = view.coordinates[*moved].steps[axis].constant().value_or(INT32_MAX);
+      strided.emplace_back(moved - operand_axes.begin(), step < 0 ? step : -step, axis);
+    }
+    auto sorted = strided;
+    orders_[result] = row_major(function_.type(result).rank());
+    std::ranges::sort(sorted);
+    for (std::size_t i = 0; i < strided.size(); ++i)
+      orders_[result][std::get<2>(strided[i])] = std::get<2>(sorted[i]);
+    weights_[result] = static_cast<int>(strided.size());
+  }
+
+  void infer_if(const Instruction& branch) {
+    for (const ir::Block& block : branch.blocks) infer(block);
+    for (std::size_t i = 0; i < branch.results.size(); ++i) {
+      orders_[branch.results[i]] =
+          preferred(std::array{branch.blocks[0].results[i], branch.blocks[1].results[i]});
+    }
+  }
+
+  /// The state takes the order that the body gives it, so that any copy is made once, before the loop.
+  void infer_loop(const Instruction& loop) {
+    const ir::Block& body = loop.blocks[0];
+    for (std::size_t i = 0; i < body.parameters.size(); ++i)
+      orders_[body.parameters[i]] = orders_[loop.operands[i + 1]];
+    infer(body);
+    bool changed = false;
+    for (std::size_t i = 0; i < body.parameters.size(); ++i) {
+      const Order before = significant(body.parameters[i]);
+      orders_[loop.results[i]] = orders_[body.parameters[i]] = orders_[body.results[i + 1]];
+      changed = changed || significant(body.parameters[i]) != before;
+    }
+    if (changed) infer(body);
+  }
+
+  const ir::Function& function_;
+  Layouts orders_;
+  /// How many axes of each value are neither broadcast nor of size 1.
+  std::vector<int> weights_;
+};
+
+/// Adds the copies.
+class Conformer {
+ public:
+  Conformer(ir::Function& function, Layouts& orders)
+      : function_(function), orders_(orders), makers_(function.values.size()) {}
+
+  void conform_body() {
+    Layouts wanted;
+    for (const ValueId result : function_.body.results)
+      wanted.push_back(row_major(function_.type(result).rank()));
+    conform(function_.body, wanted);
+  }
+
+ private:
+  struct Maker {
+    ir::DeviceId device = ir::kHost;
+    std::int32_t origin = -1;
+    bool is_constant = false;
+    std::optional<ir::View> view;
+    ValueId viewed = -1;
+  };
+
+  void conform(ir::Block& block, const Layouts& wanted) {
+    std::vector<Instruction> done;
+    for (Instruction& instruction : block.instructions) {
+      conform_operands(instruction, done);
+      if (!instruction.blocks.empty()) conform_blocks(instruction);
+      for (const ValueId result : instruction.results) remember(result, instruction);
+      done.push_back(std::move(instruction));
+    }
+    for (std::size_t i = 0; i < wanted.size(); ++i)
+      block.results[i] = in_order(block.results[i], wanted[i], done);
+    block.instructions = std::move(done);
+  }
+
+  void remember(ValueId result, const Instruction& instruction) {
+    makers_[result] = {instruction.device, instruction.origin, instruction.is<ir::Constant>()};
+    if (const auto* view = instruction.as<ir::View>()) {
+      makers_[result].view = *view;
+      makers_[result].viewed = instruction.operands[0];
+    }
+  }
+
+  void conform_operands(Instruction& instruction, std::vector<Instruction>& done) {
+    std::vector<ValueId>& operands = instruction.operands;
+    if (instruction.is<ir::Reshape>() || instruction.is<ir::Call>() || instruction.is<ir::Bind>()) {
+      for (ValueId& operand : operands)
+        operand = in_order(operand, row_major(function_.type(operand).rank()), done);
+    } else if (instruction.is<ir::Loop>()) {
+      for (std::size_t i = 1; i < operands.size(); ++i) {
+        operands[i] = in_order(operands[i], Order(orders_[instruction.results[i - 1]]), done);
+      }
+    } else if (const auto* contract = instruction.as<ir::Contract>()) {
+      operands[0] = contiguous_along_vector(instruction, operands[0], contract->lhs, done);
+      operands[1] = contiguous_along_vector(instruction, operands[1], contract->rhs, done);
+    }
+  }
+
+  void conform_blocks(Instruction& instruction) {
+    const bool loops = instruction.is<ir::Loop>();
+    Layouts wanted(loops ? 1 : 0);
+    for (std::size_t i = 0; i < instruction.results.size(); ++i) {
+      const ValueId result = instruction.results[i];
+      const bool stacked = loops && i >= instruction.blocks[0].parameters.size();
+      wanted.push_back(stacked ? row_major(function_.type(result).rank() - 1) : orders_[result]);
+    }
+    for (ir::Block& block : instruction.blocks) conform(block, wanted);
+  }
+
+  /// A contraction loads vectors along its result's last axis. Transposing the operand for that pays once
+  /// each of its elements is used a few times. Constants are left to the backend, which packs them.
+  ValueId contiguous_along_vector(const Instruction& contract, ValueId operand,
+                                  const std::vector<int>& labels, std::vector<Instruction>& done) {
+    constexpr std::int64_t kUsesThatRepayACopy = 4;
+    const Shape shape = function_.type(contract.results[0]).shape;
+    const Order result_axes = significant_axes(shape, orders_[contract.results[0]]);
+    if (result_axes.empty() || std::ranges::count(labels, result_axes.back()) == 0) return operand;
+    int axis = static_cast<int>(std::ranges::find(labels, result_axes.back()) - labels.begin());
+
+    const Maker maker = makers_[operand];
+    const ValueId base = maker.view ? maker.viewed : operand;
+    if (maker.view) {
+      const auto& coordinates = maker.view->coordinates;
+      const auto moved =
+          std::ranges::find_if(coordinates, [&](const ir::Coordinate& c) { return c.steps[axis] == 1; });
+      if (moved == coordinates.end()) return operand;
+      axis = static_cast<int>(moved - coordinates.begin());
+    }
+    Dim reads = product(function_.type(operand).shape);
+    for (const int label : result_axes)
+      reads = reads * (std::ranges::count(labels, label) == 0 ? shape[label] : 1);
+    const Dim size = product(function_.type(base).shape);
+    if (makers_[base].is_constant || is_nonnegative(size * (kUsesThatRepayACopy - 1) - reads)) return operand;
+
+    Order order = orders_[base];
+    std::erase(order, axis);
+    order.push_back(axis);
+    const ValueId copy = in_order(base, order, done, contract.device);
+    if (copy == base) return operand;
+    if (!maker.view) return copy;
+    return append({*maker.view, {copy}, {}, {}, {}, maker.origin, contract.device}, operand,
+                  Order(orders_[operand]), done);
+  }
+
+  ValueId in_order(ValueId value, const Order& order, std::vector<Instruction>& done,
+                   std::optional<ir::DeviceId> device = std::nullopt) {
+    const Shape& shape = function_.type(value).shape;
+    if (significant_axes(shape, order) == significant_axes(shape, orders_[value])) return value;
+    const Maker& maker = makers_[value];
+    return append(
+        {ir::Map{ir::ScalarOp::Cast}, {value}, {}, {}, {}, maker.origin, device.value_or(maker.device)},
+        value, order, done);
+  }
+
+  /// Gives the instruction a result with the type and name of `like`.
+  ValueId append(Instruction instruction, ValueId like, const Order& order, std::vector<Instruction>& done) {
+    const auto result = static_cast<ValueId>(function_.values.size());
+    function_.values.push_back(ir::Value(function_.values[like]));
+    orders_.push_back(order);
+    makers_.emplace_back();
+    instruction.results = {result};
+    remember(result, instruction);
+    done.push_back(std::move(instruction));
+    return result;
+  }
+
+  ir::Function& function_;
+  Layouts& orders_;
+  std::vector<Maker> makers_;
+};
+
+}  // namespace
+
+Layouts choose_layouts(ir::Function& function) {
+  Layouts orders = Inference(function).finish();
+  Conformer(function, orders).conform_body();
+  return orders;
+}
+
+Order row_major(int rank) {
+  Order order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+Shape strides_of(const Shape& shape, const Order& order) {
+  Shape strides(shape.size());
+  Dim stride = 1;
+  for (const int axis : std::views::reverse(order)) {
+    strides[axis] = stride;
+    stride = stride * shape[axis];
+  }
+  return strides;
+}
+
+Order significant_axes(const Shape& shape, const Order& order) {
+  Order axes = order;
+  std::erase_if(axes, [&](int axis) { return shape[axis] == 1; });
+  return axes;
+}
+
+}  // namespace cleave::passes

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/program.h"
+
+namespace cleave::passes {
+
+/// Releases each slot after its last use, so that its memory serves the next value while it is in cache, and
+/// drops the constants that nothing reads. A slot that several tasks use is kept to the end of its block.
+void plan_lifetimes(runtime::Program& program);
+
+}  // namespace cleave::passes

@@ -1,0 +1,47 @@
+#include "passes/uses.h"
+
+#include <algorithm>
+
+#include "support/match.h"
+
+namespace cleave::passes {
+
+std::vector<Symbol> symbols_read_by(const ir::Function& function, const ir::Instruction& instruction) {
+  std::vector<Symbol> symbols;
+  const auto add = [&](const Dim& dim) { std::ranges::copy(dim.symbols(), std::back_inserter(symbols)); };
+  const auto add_all = [&](const std::vector<Dim>& dims) { std::ranges::for_each(dims, add); };
+  for (const ir::ValueId result : instruction.results) add_all(function.type(result).shape);
+  match(
+      instruction.op, [&](const ir::Dims& dims) { add_all(dims.values); },
+      [&](const ir::Check& check) {
+        add(check.condition.value);
+        add_all(check.message.values);
+      },
+      [&](const ir::View& view) {
+        for (const ir::Coordinate& coordinate : view.coordinates) {
+          add(coordinate.start);
+          add_all(coordinate.steps);
+        }
+      },
+      [&](const ir::Pad& pad) { add_all(pad.before); },
+      [&](const ir::Loop& loop) { add(loop.trips.value_or(0)); }, [](const auto&) {});
+  return symbols;
+}
+
+bool has_effects(const ir::Instruction& instruction) {
+  if (const auto* call = instruction.as<ir::Call>()) return call->routine->has_effects;
+  return instruction.is<ir::Check>() || instruction.is<ir::Count>() ||
+         std::ranges::any_of(instruction.blocks, [](const ir::Block& block) {
+           return std::ranges::any_of(block.instructions, has_effects);
+         });
+}
+
+bool can_fault(const ir::Function& function, const ir::Instruction& instruction) {
+  if (const auto* map = instruction.as<ir::Map>()) {
+    const bool divides = map->op == ir::ScalarOp::Div || map->op == ir::ScalarOp::Rem;
+    return divides && is_integer(function.type(instruction.results[0]).dtype);
+  }
+  return instruction.is<ir::Gather>() || instruction.is<ir::Scatter>();
+}
+
+}  // namespace cleave::passes

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/ir.h"
+
+namespace cleave::passes {
+
+/// The symbols in an instruction's fields and in its results' types. Those of its blocks are left out.
+std::vector<Symbol> symbols_read_by(const ir::Function& function, const ir::Instruction& instruction);
+
+/// Whether it, or anything inside it, checks, counts or calls a routine with effects.
+bool has_effects(const ir::Instruction& instruction);
+
+/// Whether the data can make it fail the run: an index out of range, or an integer divided by zero.
+bool can_fault(const ir::Function& function, const ir::Instruction& instruction);
+
+}  // namespace cleave::passes
