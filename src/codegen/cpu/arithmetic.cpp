@@ -1,0 +1,159 @@
+#include "codegen/cpu/arithmetic.h"
+
+#include <array>
+#include <initializer_list>
+#include <limits>
+#include <numbers>
+#include <ranges>
+
+namespace cleave::codegen::cpu {
+namespace {
+
+using ir::ScalarOp;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr int kFractionBits = 23;
+constexpr int kExponentBias = 127;
+// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+constexpr double kLn2High = 0.693359375;
+constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
+
+Val multiply_add(Val a, Val b, Val c) { return a.code->multiply_add(a, b, c); }
+Val magnitude(Val x) { return x.code->unary(ScalarOp::Abs, x); }
+Val bits_of(Val x) { return x.code->reinterpret(x, DType::I32); }
+Val float_from(Val bits) { return bits.code->reinterpret(bits, DType::F32); }
+
+Val with_sign_of(Val x, Val positive) {
+  const Val bits = bits_of(x);
+  return float_from(bits_of(positive) | (bits & bits.like(std::numeric_limits<std::int32_t>::min())));
+}
+
+/// The coefficients rise from the constant one, and each is multiplied by `scale`.
+Val polynomial(Val x, std::initializer_list<double> coefficients, double scale = 1) {
+  Val sum;
+  for (const double coefficient : std::views::reverse(coefficients)) {
+    sum = sum ? multiply_add(sum, x, x.like(coefficient * scale)) : x.like(coefficient * scale);
+  }
+  return sum;
+}
+
+/// `x = n ln 2 + rest` for the nearest integer n.
+struct Reduced {
+  /// 2 to the power `n + shift`.
+  Val power;
+  Val rest;
+};
+
+Reduced reduce_by_ln2(Val x, int shift) {
+  // At 1.5 * 2^23 floats are 1 apart, so this sum rounds, and leaves the biased exponent in its low bits.
+  const double magic = (3 << (kFractionBits - 1)) + kExponentBias + shift;
+  const Val rounded = multiply_add(x, x.like(std::numbers::log2e), x.like(magic));
+  const Val n = rounded - x.like(magic);
+  const Val bits = bits_of(rounded);
+  return {float_from(bits << bits.like(kFractionBits)),
+          multiply_add(n, x.like(-kLn2Low), multiply_add(n, x.like(-kLn2High), x))};
+}
+
+/// `scale * (exp(r) - 1) / r` for |r| up to ln 2 / 2: a minimax fit with a relative error of 4.6e-7.
+Val expm1_ratio(Val r, double scale = 1) {
+  return polynomial(r, {1, 0.4999940097332001, 0.16666831076145172, 0.04187297448515892, 0.00833808071911335},
+                    scale);
+}
+
+Val exp(Val x) {
+  // Half the power, times twice the series: the power then overflows only where the result does. At the
+  // bounds its exponent field is all zeros and all ones, which are 0 and infinity.
+  const auto [half_power, r] = reduce_by_ln2(smaller(x.like(89.5), larger(x.like(-87.3), x)), -1);
+  return half_power * multiply_add(expm1_ratio(r, 2), r, x.like(2));
+}
+
+Val tanh(Val x) {
+  const Val doubled = smaller(x.like(20), magnitude(x + x));
+  const auto [power, r] = reduce_by_ln2(doubled, 0);
+  const Val expm1 = multiply_add(power, expm1_ratio(r) * r, power - x.like(1));
+  return with_sign_of(x, expm1 / (expm1 + x.like(2)));
+}
+
+Val log(Val x) {
+  Code& code = *x.code;
+  const Val subnormal = x < x.like(std::numeric_limits<float>::min());
+  const Val bits = bits_of(select(subnormal, x * x.like(1 << kFractionBits), x));
+  // x = m * 2^e, with m between the square roots of 1/2 and 2.
+  const Val e = (bits - bits_of(x.like(std::numbers::sqrt2 / 2))) >> bits.like(kFractionBits);
+  const Val m = float_from(bits - (e << bits.like(kFractionBits)));
+  const Val exponent = code.cast(e, DType::F32) - select(subnormal, x.like(kFractionBits), x.like(0));
+  // log m = 2 atanh s, by its Taylor series.
+  const Val s = (m - x.like(1)) / (m + x.like(1));
+  const Val log_m = s * polynomial(s * s, {1, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9}, 2);
+  const Val finite = multiply_add(exponent, x.like(kLn2High), multiply_add(exponent, x.like(kLn2Low), log_m));
+  const Val not_positive =
+      select(equal(x, x.like(0)), x.like(-kInfinity), x.like(std::numeric_limits<double>::quiet_NaN()));
+  return select(x > x.like(0), select(x < x.like(kInfinity), finite, x), not_positive);
+}
+
+Val erf(Val x) {
+  // A minimax fit with a relative error of 1.9e-8, up to where erf rounds to 1.
+  const Val z = x * x;
+  const Val above =
+      polynomial(z, {1.12837915, 0.190408198, 0.052748938, 0.00376568781, 0.000284883705, 2.05006546e-06});
+  const Val below = polynomial(z, {1, 0.502077612, 0.114109815, 0.0149693583, 0.00116255159, 3.80915414e-05});
+  return select(z > x.like(3.92 * 3.92), with_sign_of(x, x.like(1)), x * above / below);
+}
+
+Val transcendental(ScalarOp op, std::span<const Val> operands) {
+  const Val x = operands[0];
+  if (op == ScalarOp::Sigmoid) return x.like(1) / (x.like(1) + transcendental(ScalarOp::Exp, std::array{-x}));
+  if (x.type == DType::F64) return x.code->call(std::string(name_of(op)), operands);
+  switch (op) {
+    case ScalarOp::Exp: return exp(x);
+    case ScalarOp::Log: return log(x);
+    case ScalarOp::Tanh: return tanh(x);
+    case ScalarOp::Erf: return erf(x);
+    default: return x.code->call(std::string(name_of(op)) + "f", operands);
+  }
+}
+
+Val extreme(ScalarOp op, Val a, Val b) {
+  const auto pick = op == ScalarOp::Min ? smaller : larger;
+  if (!is_float(a.type)) return pick(a, b);
+  // `pick` passes on a NaN in its second operand, so a constant, as in ReLU, needs no further test.
+  if (b.code->is_nan(b).constant() == 0) return pick(b, a);
+  return select(a.code->is_nan(a), a, pick(a, b));
+}
+
+Val integer_quotient(ScalarOp op, Val a, Val b) {
+  // The hardware traps on a divisor of 0, and on the lowest value over -1.
+  const Val by_zero = equal(b, b.like(0));
+  const Val negates = is_signed_integer(b.type) ? equal(b, b.like(-1)) : b.code->integer(0, DType::Bool);
+  const Val result = a.code->binary(op, a, select(by_zero | negates, b.like(1), b));
+  return op == ScalarOp::Rem ? result : select(by_zero, a.like(0), select(negates, -a, result));
+}
+
+Val shift(ScalarOp op, Val a, Val count) {
+  const Val top = count.like(static_cast<double>((8 * size_of(a.type)) - 1));
+  const Val within = equal(count & top, count);
+  const Val shifted = a.code->binary(op, a, select(within, count, top));
+  return op == ScalarOp::ShiftRight && is_signed_integer(a.type) ? shifted
+                                                                 : select(within, shifted, a.like(0));
+}
+
+}  // namespace
+
+Val compute(ScalarOp op, std::span<const Val> operands) {
+  const Val a = operands[0];
+  if (is_transcendental(op)) return transcendental(op, operands);
+  if (arity(op) == 1) return a.code->unary(op, a);
+  const Val b = operands[1];
+  switch (op) {
+    case ScalarOp::Select: return select(a, b, operands[2]);
+    case ScalarOp::Min:
+    case ScalarOp::Max: return extreme(op, a, b);
+    case ScalarOp::Div:
+    case ScalarOp::Rem: return is_float(a.type) ? a.code->binary(op, a, b) : integer_quotient(op, a, b);
+    case ScalarOp::ShiftLeft:
+    case ScalarOp::ShiftRight: return shift(op, a, b);
+    default: return a.code->binary(op, a, b);
+  }
+}
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,90 @@
+#include "codegen/cpu/compile.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "codegen/cpu/emit.h"
+#include "codegen/cpu/link.h"
+#include "codegen/cpu/machine.h"
+#include "codegen/cpu/native.h"
+#include "codegen/cpu/pack.h"
+#include "runtime/footprint.h"
+
+namespace cleave::codegen::cpu {
+namespace {
+
+using Writer = std::function<void(Code&, const std::string& name)>;
+
+void for_each_host_launch(runtime::Program& program, FunctionRef<void(runtime::Launch&)> action) {
+  runtime::for_each_step(program.body, [&](runtime::Step& step) {
+    auto* launch = step.as<runtime::Launch>();
+    if (launch != nullptr && launch->device == runtime::kHost) action(*launch);
+  });
+}
+
+std::vector<Plan> plan_launches(runtime::Program& program, std::span<const kernel::Kernel> kernels,
+                                const Target& target) {
+  std::vector<Plan> plans(kernels.size());
+  Packer packer(program);
+  for_each_host_launch(program, [&](runtime::Launch& launch) {
+    std::vector<bool> constant;
+    for (const runtime::Slot slot : launch.inputs)
+      constant.push_back(program.slots[slot].constant.has_value());
+    plans[launch.kernel] = plan_kernel(kernels[launch.kernel], constant, target);
+    packer.pack(plans[launch.kernel], launch);
+  });
+  return plans;
+}
+
+/// Deals the functions out to one module for each thread.
+Linked build(const std::vector<Writer>& writers, const Target& target, runtime::Workers& workers) {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < writers.size(); ++i) names.push_back(fmt::format("cleave_kernel_{}", i));
+  std::vector<runtime::Task> modules(std::min<std::size_t>(workers.count(), writers.size()));
+  for (int i = 0; i < std::ssize(writers); ++i) modules[i % modules.size()].steps.push_back(i);
+
+  std::vector<std::string> objects(modules.size());
+  workers.run_graph(modules, [&](const runtime::Task& module) {
+    objects[module.steps.front()] = compile_module(target, Output::Object, [&](Code& code) {
+      for (const int i : module.steps) writers[i](code, names[i]);
+    });
+  });
+  return link(objects, names);
+}
+
+}  // namespace
+
+void compile(runtime::Program& program, std::span<const kernel::Kernel> kernels, const Target& target,
+             runtime::Workers& workers) {
+  const std::vector<Plan> plans = plan_launches(program, kernels, target);
+  const std::vector<NativeUnit> natives = extract_natives(program);
+
+  std::vector<Writer> writers;
+  std::map<std::string, int> distinct;
+  for_each_host_launch(program, [&](runtime::Launch& launch) {
+    const Plan& plan = plans[launch.kernel];
+    const auto [entry, is_new] = distinct.try_emplace(to_string(plan), distinct.size());
+    launch.kernel = entry->second;
+    if (!is_new) return;
+    program.host_kernels.push_back({.tasks = plan.tasks});
+    writers.emplace_back([&plan](Code& code, const std::string& name) { emit_kernel(code, plan, name); });
+  });
+  for (const NativeUnit& unit : natives) {
+    writers.emplace_back(
+        [&](Code& code, const std::string& name) { emit_native(code, program, unit, plans, name); });
+  }
+  if (writers.empty()) return;
+
+  const Linked linked = build(writers, target, workers);
+  program.host_code = linked.owner;
+  auto address = linked.addresses.begin();
+  for (runtime::HostKernel& kernel : program.host_kernels)
+    kernel.entry = reinterpret_cast<runtime::HostKernel::Entry>(*address++);
+  while (address != linked.addresses.end())
+    program.natives.push_back(reinterpret_cast<runtime::NativeEntry>(*address++));
+}
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "codegen/cpu/target.h"
+#include "kernel/kernel.h"
+#include "runtime/program.h"
+#include "runtime/workers.h"
+
+namespace cleave::codegen::cpu {
+
+/// Gives every launch on the host its machine code, with its constants packed for it, and turns small
+/// branches and loops into native code. On entry a launch's kernel is an index into `kernels`.
+void compile(runtime::Program& program, std::span<const kernel::Kernel> kernels, const Target& target,
+             runtime::Workers& workers);
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,202 @@
+#include "codegen/cpu/evaluate.h"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+#include "codegen/cpu/arithmetic.h"
+#include "support/match.h"
+
+namespace cleave::codegen::cpu {
+namespace {
+
+using ir::ScalarOp;
+using kernel::ExprId;
+
+Val evaluate_atom(Code& code, const Dim::Atom& atom, std::span<const Val> symbols) {
+  using Kind = Dim::Atom::Kind;
+  if (atom.kind == Kind::Symbol) return symbols[atom.symbol.id];
+  const Val a = evaluate(code, atom.lhs, symbols);
+  const Val b = evaluate(code, atom.rhs, symbols);
+  if (atom.kind != Kind::FloorDiv) return atom.kind == Kind::Min ? smaller(a, b) : larger(a, b);
+  const Val truncated = compute(ScalarOp::Div, std::array{a, b});
+  if (is_nonnegative(atom.lhs) && is_nonnegative(atom.rhs)) return truncated;
+  const Val rest = compute(ScalarOp::Rem, std::array{a, b});
+  return truncated - code.cast((!equal(rest, a.like(0))) & ((rest ^ b) < a.like(0)), DType::I64);
+}
+
+}  // namespace
+
+Val evaluate(Code& code, const Dim& dim, std::span<const Val> symbols) {
+  // Symbols of outer loops have lower ids, so the sum starts with what inner loops can share.
+  Val sum = code.integer(0);
+  for (const Dim::Term& term : dim.terms()) {
+    Val product = code.integer(term.coefficient);
+    for (const Dim::Atom& atom : term.factors) product = product * evaluate_atom(code, atom, symbols);
+    sum = sum + product;
+  }
+  return sum + code.integer(dim.offset());
+}
+
+Scope Scope::with(Symbol axis, Val index) const {
+  Scope inner = *this;
+  inner.symbols[axis.id] = index;
+  return inner;
+}
+
+Scope Scope::with_vector(Symbol axis, Val first, int count) const {
+  Scope inner = with(axis, first);
+  inner.vector_axis = axis;
+  inner.lanes = count;
+  return inner;
+}
+
+Val Scope::bind_flat(std::span<const kernel::Axis> axes, Val flat, bool may_wrap) {
+  Code& code = *flat.code;
+  for (const kernel::Axis& axis : std::views::reverse(axes)) {
+    if (!may_wrap && &axis == &axes.front()) {
+      symbols[axis.index.id] = flat;
+      return flat.like(0);
+    }
+    const Val extent = evaluate(code, axis.extent, symbols);
+    const Val outer = code.cast(code.cast(flat, DType::U64) / code.cast(extent, DType::U64), DType::I64);
+    symbols[axis.index.id] = flat - outer * extent;
+    flat = outer;
+  }
+  return flat;
+}
+
+Evaluator::Evaluator(Code& code, const kernel::Kernel& kernel, const Operands& operands, int lanes,
+                     int wide_lanes)
+    : code_(code),
+      kernel_(kernel),
+      operands_(operands),
+      free_axes_(kernel::free_axes(kernel)),
+      lanes_(lanes),
+      wide_lanes_(wide_lanes) {
+  for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) inputs_.push_back(inputs_of(kernel, id));
+}
+
+Scope Evaluator::outermost_scope() const {
+  Scope scope{operands_.arguments, std::vector<Val>(kernel_.exprs.size())};
+  scope.symbols.resize(kernel_.symbol_count);
+  return scope;
+}
+
+Val Evaluator::value(ExprId id, Scope& scope) {
+  if (!scope.values[id]) {
+    const kernel::Expr& expr = kernel_.exprs[id];
+    if (expr.as<kernel::Fold>() == nullptr) {
+      for (const ExprId input : inputs_[id]) value(input, scope);
+    }
+    scope.values[id] = emit(expr, id, scope);
+  }
+  return scope.values[id];
+}
+
+Val Evaluator::emit(const kernel::Expr& expr, ExprId id, Scope& scope) {
+  return match(
+      expr.node,
+      [&](const kernel::Literal& literal) {
+        return is_float(expr.type) ? code_.real(literal.real, expr.type)
+                                   : code_.integer(literal.integer, expr.type);
+      },
+      [&](const kernel::Index& index) { return per_lane(index.value, scope); },
+      [&](const kernel::Load& load) {
+        const auto [offset, lanes] = place(load.offset, scope);
+        return code_.load(operands_.buffers[load.buffer], offset, lanes);
+      },
+      [&](const kernel::Apply& node) { return apply(node, expr.type, scope); },
+      [&](const kernel::Narrow& narrow) {
+        return code_.narrow(scope.values[narrow.operand], narrow.storage);
+      },
+      [&](const kernel::Lookup& lookup) { return look_up(lookup, scope); },
+      [&](const kernel::Fold& node) { return fold(node, id, scope); });
+}
+
+Val Evaluator::per_lane(const Dim& dim, const Scope& scope) const {
+  const Dim step = scope.vector_axis ? dim.coefficient(*scope.vector_axis).value() : 0;
+  return step == 0 ? number(dim, scope) : number(dim, scope) + number(step, scope) * code_.ramp(scope.lanes);
+}
+
+Evaluator::Place Evaluator::place(const Dim& offset, const Scope& scope) const {
+  if (scope.vector_axis && offset.coefficient(*scope.vector_axis) == 1) {
+    const Val first = number(offset, scope);
+    if (first.lanes == 1) return {first, scope.lanes};
+  }
+  return {per_lane(offset, scope)};
+}
+
+Val Evaluator::apply(const kernel::Apply& apply, DType type, Scope& scope) {
+  std::vector<Val> operands;
+  for (const ExprId operand : apply.operands) operands.push_back(scope.values[operand]);
+  if (apply.op == ScalarOp::Cast) return code_.cast(operands[0], type);
+  if (apply.fault >= 0) report(apply.fault, equal(operands[1], operands[1].like(0)));
+  return compute(apply.op, operands);
+}
+
+Val Evaluator::look_up(const kernel::Lookup& lookup, Scope& scope) {
+  const Val index = scope.values[lookup.index];
+  const Val extent = number(lookup.extent, scope);
+  const Val position = select(index < index.like(0), index + extent, index);
+  const Val within = code_.cast(position, DType::U64) < code_.cast(extent, DType::U64);
+  report(lookup.fault, !within);
+  return scope.symbols[lookup.symbol.id] = select(within, position, index.like(0));
+}
+
+void Evaluator::report(int fault, Val failed) {
+  const Variable& status = operands_.status;
+  status.set(select(code_.any(failed), code_.integer(fault + 1, DType::I32), status.get()));
+}
+
+void Evaluator::hoist(Scope& scope) {
+  std::vector<bool> seen(kernel_.exprs.size());
+  for (ExprId id = 0; id < std::ssize(kernel_.exprs); ++id) hoist(id, scope, seen);
+}
+
+void Evaluator::hoist(ExprId id, Scope& scope, std::vector<bool>& seen) {
+  if (seen[id] || scope.values[id]) return;
+  seen[id] = true;
+  if (std::ranges::all_of(free_axes_[id],
+                          [&](Symbol axis) { return static_cast<bool>(scope.symbols[axis.id]); })) {
+    value(id, scope);
+  } else {
+    for (const ExprId input : inputs_[id]) hoist(input, scope, seen);
+  }
+}
+
+void Evaluator::store_all(Scope& scope) {
+  hoist(scope);
+  for (const kernel::Store& store : kernel_.stores) {
+    const Pointer buffer = operands_.buffers[store.buffer];
+    const auto [offset, lanes] = place(store.offset, scope);
+    Val result = code_.splat(scope.values[store.value], std::max(lanes, offset.lanes));
+    if (store.combine)
+      result = compute(*store.combine, std::array{code_.load(buffer, offset, lanes), result});
+    code_.store(buffer, offset, result);
+  }
+}
+
+void Evaluator::for_each_vector(const kernel::Axis& axis, Val begin, Val end, const Scope& scope,
+                                FunctionRef<void(Scope&)> body) {
+  const auto run = [&](Val from, Val to, int lanes) {
+    code_.loop(from, to, lanes, [&](Val first) {
+      Scope inner = scope.with_vector(axis.index, first, lanes);
+      body(inner);
+    });
+  };
+  const Val extent = number(axis.extent, scope);
+  const Val wide_end = extent & extent.like(-wide_lanes_);
+  const Val whole_end = extent & extent.like(-lanes_);
+  run(begin, smaller(end, wide_end), wide_lanes_);
+  code_.when(equal(end, extent), [&] {
+    // What is left of a known extent takes two steps: its whole registers, and then its last lanes.
+    const auto step = [&](Val from, Val to, int otherwise) {
+      return static_cast<int>((to - from).constant().value_or(otherwise));
+    };
+    if (wide_lanes_ != lanes_) run(wide_end, whole_end, step(wide_end, whole_end, lanes_));
+    run(whole_end, extent, step(whole_end, extent, 1));
+  });
+}
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "codegen/cpu/code.h"
+#include "kernel/kernel.h"
+
+namespace cleave::codegen::cpu {
+
+/// What is known at one place in a loop nest. A loop's body works on a copy.
+struct Scope {
+  /// By id. The symbol of the axis that is in vectors holds the index of its first lane.
+  std::vector<Val> symbols;
+  /// The expressions that are computed already, by id.
+  std::vector<Val> values;
+  std::optional<Symbol> vector_axis;
+  int lanes = 1;
+
+  Scope with(Symbol axis, Val index) const;
+  Scope with_vector(Symbol axis, Val first, int count) const;
+  /// Binds `axes` to the point that is `flat` steps into their loops, and gives how often they have all
+  /// wrapped.
+  Val bind_flat(std::span<const kernel::Axis> axes, Val flat, bool may_wrap);
+};
+
+/// `symbols` is by id.
+Val evaluate(Code& code, const Dim& dim, std::span<const Val> symbols);
+
+/// What one launch is given.
+struct Operands {
+  std::vector<Pointer> buffers;
+  std::vector<Val> arguments;
+  /// The tasks to do.
+  Val begin;
+  Val end;
+  /// Set to one more than the number of a fault.
+  Variable status;
+};
+
+/// Emits a kernel's expressions, each where it is first asked for.
+class Evaluator {
+ public:
+  /// Vector loops take `wide_lanes` at a time, then `lanes`.
+  Evaluator(Code& code, const kernel::Kernel& kernel, const Operands& operands, int lanes, int wide_lanes);
+
+  Scope outermost_scope() const;
+  Val number(const Dim& dim, const Scope& scope) const { return evaluate(code_, dim, scope.symbols); }
+  Val value(kernel::ExprId id, Scope& scope);
+  /// Computes all that the stores need and that the scope's axes suffice for. Call it before entering a loop.
+  void hoist(Scope& scope);
+  void store_all(Scope& scope);
+
+  /// Covers the axis from `begin`, a multiple of the wide lanes, to `end`, another or the extent, with
+  /// vectors.
+  void for_each_vector(const kernel::Axis& axis, Val begin, Val end, const Scope& scope,
+                       FunctionRef<void(Scope&)> body);
+
+ private:
+  struct Place {
+    Val offset;
+    /// How many consecutive elements start at a scalar offset.
+    int lanes = 1;
+  };
+  using Element = FunctionRef<Val(Scope&)>;
+
+  Val emit(const kernel::Expr& expr, kernel::ExprId id, Scope& scope);
+  Val per_lane(const Dim& dim, const Scope& scope) const;
+  Place place(const Dim& offset, const Scope& scope) const;
+  Val apply(const kernel::Apply& apply, DType type, Scope& scope);
+  Val look_up(const kernel::Lookup& lookup, Scope& scope);
+  void report(int fault, Val failed);
+  void hoist(kernel::ExprId id, Scope& scope, std::vector<bool>& seen);
+
+  Val fold(const kernel::Fold& fold, kernel::ExprId id, Scope& scope);
+  Val accumulate(const kernel::Fold& fold, ir::ReduceOp op, DType type, bool lane_wise, Scope& scope,
+                 std::optional<Element> element);
+  void for_each_point(std::span<const kernel::Axis> axes, kernel::ExprId operand, Scope& scope,
+                      bool last_in_vectors, FunctionRef<void(Scope&)> body);
+
+  Code& code_;
+  const kernel::Kernel& kernel_;
+  const Operands& operands_;
+  std::vector<std::vector<Symbol>> free_axes_;
+  std::vector<std::vector<kernel::ExprId>> inputs_;
+  int lanes_;
+  int wide_lanes_;
+};
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,135 @@
+#include "codegen/cpu/machine.h"
+
+#include <llvm/Config/llvm-config.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace cleave::codegen::cpu {
+namespace {
+
+/// The emitters vectorise, unroll and hoist by themselves, so only tidying is left.
+constexpr const char* kPasses =
+    "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-cse,"
+    "simplifycfg)";
+
+auto triple_argument(const std::string& triple) {
+#if LLVM_VERSION_MAJOR >= 21
+  return llvm::Triple(triple);
+#else
+  return triple;
+#endif
+}
+
+std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
+  static std::once_flag initialised;
+  std::call_once(initialised, [] {
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+  });
+  std::string error;
+  const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(triple_argument(target.triple), error);
+  if (backend == nullptr) reject("cannot compile for {}: {}", target.triple, error);
+  const std::unique_ptr<llvm::MCSubtargetInfo> generic(
+      backend->createMCSubtargetInfo(triple_argument(target.triple), "", ""));
+  if (!generic->isCPUStringValid(target.cpu)) {
+    std::vector<std::string> known;
+    for (const auto& processor : generic->getAllProcessorDescriptions()) known.emplace_back(processor.Key);
+    reject("there is no processor called '{}' on {}.{}", target.cpu, target.triple,
+           suggest_nearest(target.cpu, known));
+  }
+  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
+      triple_argument(target.triple), target.cpu, target.features, {}, llvm::Reloc::PIC_));
+}
+
+void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graph;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(call_graph);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, call_graph, modules);
+  llvm::ModulePassManager passes;
+  if (llvm::Error error = builder.parsePassPipeline(passes, kPasses))
+    bug("{}", llvm::toString(std::move(error)));
+  passes.run(module, modules);
+}
+
+}  // namespace
+
+Target named_target(const std::string& triple, const std::string& cpu, const std::string& features) {
+  Target target{triple, cpu, features};
+  const auto machine = make_machine(target);
+  const auto has = [&](const char* feature) {
+    return machine->getTargetTriple().isX86() && machine->getMCSubtargetInfo()->checkFeatures(feature);
+  };
+  if (machine->getTargetTriple().isX86() && !has("+64bit"))
+    reject("the processor '{}' has no 64-bit mode", cpu);
+  target.vector_bytes = has("+avx512f") ? 64 : has("+avx") ? 32 : 16;
+  target.vector_registers = has("+avx512f") || machine->getTargetTriple().isAArch64() ? 32 : 16;
+  return target;
+}
+
+Target host_target() {
+  const std::string triple = llvm::sys::getProcessTriple();
+  if (const char* cpu = std::getenv("CLEAVE_CPU"); cpu != nullptr && *cpu != '\0') {
+    return located("CLEAVE_CPU", [&] { return named_target(triple, cpu); });
+  }
+  std::vector<std::string> features;
+  for (const auto& feature : llvm::sys::getHostCPUFeatures())
+    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  std::ranges::sort(features);
+  return named_target(triple, llvm::sys::getHostCPUName().str(), join(features, ","));
+}
+
+std::string compile_module(const Target& target, Output output, FunctionRef<void(Code&)> write) {
+  const auto machine = make_machine(target);
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module("kernels", context);
+  module.setTargetTriple(triple_argument(target.triple));
+  module.setDataLayout(machine->createDataLayout());
+  {
+    Code code(module);
+    write(code);
+  }
+  for (llvm::Function& function : module) {
+    // Left alone, LLVM splits 512-bit vectors in two on many processors.
+    function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
+  }
+  std::string complaint;
+  llvm::raw_string_ostream complaints(complaint);
+  if (llvm::verifyModule(module, &complaints)) bug("generated code is malformed: {}", complaint);
+  optimise(module, *machine);
+
+  llvm::SmallVector<char, 0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  const auto type =
+      output == Output::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, type))
+    bug("LLVM cannot emit code for {}", target.triple);
+  passes.run(module);
+  return {bytes.begin(), bytes.end()};
+}
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "codegen/cpu/code.h"
+#include "codegen/cpu/plan.h"
+#include "runtime/program.h"
+
+namespace cleave::codegen::cpu {
+
+/// A Branch or Loop that was taken out of the program, and the step that calls it.
+struct NativeUnit {
+  runtime::Step control;
+  runtime::Native call;
+};
+
+/// Replaces each outermost Branch or Loop that is small and wholly on the host by a Native step. Its values
+/// then live in registers or on the stack, and an iteration costs nanoseconds. Larger ones stay with the
+/// scheduler, whose cost they dwarf, and which can share their kernels among threads.
+std::vector<NativeUnit> extract_natives(runtime::Program& program);
+
+/// Emits a function of the type runtime::NativeEntry. `plans` is indexed by the launches' kernels.
+void emit_native(Code& code, const runtime::Program& program, const NativeUnit& unit,
+                 std::span<const Plan> plans, const std::string& name);
+
+}  // namespace cleave::codegen::cpu

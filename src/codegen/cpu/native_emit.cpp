@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "codegen/cpu/emit.h"
+#include "codegen/cpu/native.h"
+#include "support/error.h"
+
+namespace cleave::codegen::cpu {
+namespace {
+
+using runtime::Slot;
+
+/// Does what the scheduler does, with each slot in stack memory, which LLVM turns into registers where it is
+/// small.
+class NativeEmitter {
+ public:
+  NativeEmitter(Code& code, const runtime::Program& program, std::span<const Plan> plans,
+                const runtime::Native& call)
+      : code_(code), program_(program), plans_(plans), call_(call) {}
+
+  void emit_function(const runtime::Step& control, const std::string& name) {
+    code_.begin_function(
+        name, std::array{Parameter::Pointer, Parameter::Pointer, Parameter::Pointer, Parameter::Pointer});
+    const Pointer buffers = code_.pointer_argument(0, DType::U8);
+    int next = 0;
+    for (const Slot slot : call_.inputs) slots_[slot] = code_.load_pointer(buffers, next++, dtype(slot));
+    for (const Slot slot : call_.outputs) outputs_[slot] = code_.load_pointer(buffers, next++, dtype(slot));
+    for (const Symbol symbol : call_.read_symbols)
+      symbols_[symbol] = code_.variable(code_.load(symbol_table(), code_.integer(symbol.id)));
+    for (const Symbol symbol : call_.written_symbols) symbols_[symbol] = code_.variable(code_.integer(0));
+
+    emit_step(control);
+    for (const auto& [slot, output] : outputs_) {
+      if (slots_.at(slot).raw != output.raw) code_.copy(output, slots_.at(slot), bytes(slot));
+    }
+    write_symbols();
+    code_.end_function(status(0));
+  }
+
+ private:
+  DType dtype(Slot slot) const { return program_.slots[slot].dtype; }
+  std::int64_t bytes(Slot slot) const { return program_.slots[slot].bytes.constant().value(); }
+  Val status(int code) { return code_.integer(code, DType::I32); }
+  Pointer symbol_table() { return code_.pointer_argument(1, DType::I64); }
+  Val is_true(std::optional<Slot> slot) {
+    return slot ? code_.load(slots_.at(*slot), code_.integer(0)) : code_.integer(1, DType::Bool);
+  }
+
+  Val number(const Dim& dim) {
+    std::vector<Val> values(program_.symbol_count);
+    for (const Symbol symbol : dim.symbols()) values[symbol.id] = symbols_.at(symbol).get();
+    return evaluate(code_, dim, values);
+  }
+
+  void allocate(Slot slot) { slots_[slot] = code_.stack_memory(dtype(slot), bytes(slot)); }
+
+  void copy(const std::vector<Slot>& to, const std::vector<Slot>& from) {
+    for (std::size_t i = 0; i < to.size(); ++i)
+      code_.copy(slots_.at(to[i]), slots_.at(from[i]), bytes(to[i]));
+  }
+
+  /// Later steps, and the message of a fault, may quote them.
+  void write_symbols() {
+    for (const Symbol symbol : call_.written_symbols)
+      code_.store(symbol_table(), code_.integer(symbol.id), symbols_.at(symbol).get());
+  }
+
+  void return_if(Val condition, Val code) {
+    code_.when(condition, [&] {
+      write_symbols();
+      code_.return_with(code);
+    });
+  }
+
+  void emit_step(const runtime::Step& step) {
+    std::visit([&](const auto& action) { emit(action); }, step.action);
+  }
+
+  void emit_steps(const runtime::Block& block) {
+    for (const runtime::Step& step : block.steps) emit_step(step);
+  }
+
+  void emit(const runtime::Allocate& step) { allocate(step.slot); }
+
+  void emit(const runtime::Take& take) {
+    allocate(take.to);
+    code_.copy(slots_.at(take.to), slots_.at(take.from), bytes(take.from));
+  }
+
+  void emit(const runtime::Launch& launch) {
+    const Plan& plan = plans_[launch.kernel];
+    Operands operands{.begin = code_.integer(0), .status = code_.variable(status(0))};
+    for (const Slot slot : launch.inputs) operands.buffers.push_back(slots_.at(slot));
+    for (const Slot slot : launch.outputs) operands.buffers.push_back(slots_.at(slot));
+    for (const Dim& argument : launch.arguments) operands.arguments.push_back(number(argument));
+    operands.end = evaluate(code_, plan.tasks, operands.arguments);
+    code_.when(operands.begin < operands.end, [&] { emit_tasks(code_, plan, operands); });
+    const Val fault = operands.status.get();
+    if (plan.kernel.fault_count > 0) return_if(fault > status(0), fault + status(launch.first_fault));
+  }
+
+  void emit(const runtime::Bind& bind) {
+    for (int i = 0; i < std::ssize(bind.symbols); ++i)
+      symbols_.at(bind.symbols[i]).set(code_.load(slots_.at(bind.slot), code_.integer(i)));
+  }
+
+  void emit(const runtime::Check& check) {
+    using Relation = Condition::Relation;
+    const Val value = number(check.condition.value);
+    const Relation relation = check.condition.relation;
+    const Val is_zero = equal(value, value.like(0));
+    return_if(relation == Relation::NonNegative ? value < value.like(0)
+              : relation == Relation::NonZero   ? is_zero
+                                                : !is_zero,
+              status(check.fault + 1));
+  }
+
+  void emit(const runtime::Count& count) {
+    const Pointer counters = code_.pointer_argument(2, DType::I64);
+    const Val index = code_.integer(count.counter);
+    code_.store(counters, index, code_.load(counters, index) + code_.integer(1));
+  }
+
+  void emit(const runtime::Branch& branch) {
+    for (const Slot result : branch.results) allocate(result);
+    const auto side = [&](const runtime::Block& block) {
+      emit_steps(block);
+      copy(branch.results, block.results);
+    };
+    code_.when(is_true(branch.predicate), [&] { side(branch.on_true); }, [&] { side(branch.on_false); });
+  }
+
+  void emit(const runtime::Loop& loop) {
+    for (const Slot slot : loop.results) allocate(slot);
+    for (const Slot slot : loop.parameters) allocate(slot);
+    for (const runtime::Stack& stack : loop.stacks) {
+      slots_[stack.result] = outputs_.contains(stack.result)
+                                 ? outputs_.at(stack.result)
+                                 : code_.stack_memory(dtype(stack.result), bytes(stack.result));
+    }
+    copy(loop.results, loop.initial);
+    const Variable& iteration = symbols_.at(loop.iteration);
+    iteration.set(code_.integer(0));
+    const Val trips = number(loop.trips.value_or(INT64_MAX));
+    code_.when(is_true(loop.first_predicate) & (trips > code_.integer(0)), [&] {
+      code_.repeat([&] {
+        return_if(code_.load_flag(code_.pointer_argument(3, DType::Bool)), status(0));
+        copy(loop.parameters, loop.results);
+        emit_steps(loop.body);
+        for (const runtime::Stack& stack : loop.stacks) {
+          const std::int64_t size = bytes(stack.element);
+          const Val offset = iteration.get() * code_.integer(size / size_of(dtype(stack.element)));
+          code_.copy(code_.advance(slots_.at(stack.result), offset), slots_.at(stack.element), size);
+        }
+        copy(loop.results, loop.body.results);
+        iteration.set(iteration.get() + code_.integer(1));
+        return is_true(loop.next_predicate) & (iteration.get() < trips);
+      });
+    });
+  }
+
+  static void emit(const runtime::Call& /*call*/) { bug("native code cannot call a routine"); }
+  static void emit(const runtime::Native& /*native*/) { bug("native units cannot nest"); }
+
+  Code& code_;
+  const runtime::Program& program_;
+  std::span<const Plan> plans_;
+  const runtime::Native& call_;
+  std::map<Slot, Pointer> slots_;
+  std::map<Slot, Pointer> outputs_;
+  std::map<Symbol, Variable> symbols_;
+};
+
+}  // namespace
+
+void emit_native(Code& code, const runtime::Program& program, const NativeUnit& unit,
+                 std::span<const Plan> plans, const std::string& name) {
+  NativeEmitter(code, program, plans, unit.call).emit_function(unit.control, name);
+}
+
+}  // namespace cleave::codegen::cpu

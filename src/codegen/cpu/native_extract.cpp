@@ -1,0 +1,105 @@
+#include <algorithm>
+
+#include "codegen/cpu/native.h"
+#include "runtime/footprint.h"
+#include "runtime/scheduler.h"
+#include "support/match.h"
+
+namespace cleave::codegen::cpu {
+namespace {
+
+using runtime::Slot;
+using runtime::Step;
+
+/// Results and state are copied where the scheduler would swap pointers.
+constexpr std::int64_t kMostCopiedBytes = 4 << 10;
+constexpr std::int64_t kMostStackBytes = 64 << 10;
+/// Each launch is written out in full.
+constexpr int kMostLaunches = 48;
+
+class Judge {
+ public:
+  explicit Judge(const runtime::Program& program) : program_(program) {}
+
+  bool accepts(const Step& step, bool outermost) {
+    return match(
+        step.action,
+        [&](const runtime::Allocate& allocate) {
+          return allocate.device == runtime::kHost && fits(allocate.slot);
+        },
+        [&](const runtime::Take& take) {
+          return take.device == runtime::kHost && is_copyable(take.from) && fits(take.to);
+        },
+        [&](const runtime::Launch& launch) {
+          return launch.device == runtime::kHost && ++launches_ <= kMostLaunches &&
+                 is_nonnegative(runtime::kParallelCycles - 1 - launch.cycles);
+        },
+        [](const runtime::Call&) { return false; },
+        [&](const runtime::Branch& branch) {
+          return accepts(branch.on_true) && accepts(branch.on_false) && are_copyable(branch.results);
+        },
+        [&](const runtime::Loop& loop) {
+          return accepts(loop.body) && loop.first_assignments.empty() && are_copyable(loop.results) &&
+                 are_copyable(loop.parameters) &&
+                 std::ranges::all_of(loop.stacks, [&](const runtime::Stack& stack) {
+                   return accepts(loop, stack, outermost);
+                 });
+        },
+        [](const auto&) { return true; });
+  }
+
+ private:
+  bool accepts(const runtime::Block& block) {
+    return block.assignments.empty() &&
+           std::ranges::all_of(block.steps, [&](const Step& step) { return accepts(step, false); });
+  }
+
+  /// The outermost loop's stacks are allocated for it, so their sizes need only be known before it starts.
+  bool accepts(const runtime::Loop& loop, const runtime::Stack& stack, bool outermost) {
+    return stack.device == runtime::kHost && program_.slots[stack.element].bytes.is_constant() &&
+           (outermost ? !program_.slots[stack.result].bytes.mentions(loop.iteration) : fits(stack.result));
+  }
+
+  bool fits(Slot slot, std::int64_t limit = kMostStackBytes) {
+    const std::optional<std::int64_t> bytes = program_.slots[slot].bytes.constant();
+    return bytes && *bytes <= limit && (stack_bytes_ += *bytes) <= kMostStackBytes;
+  }
+  bool is_copyable(Slot slot) { return fits(slot, kMostCopiedBytes); }
+  bool are_copyable(const std::vector<Slot>& slots) {
+    return std::ranges::all_of(slots, [&](Slot slot) { return is_copyable(slot); });
+  }
+
+  const runtime::Program& program_;
+  std::int64_t stack_bytes_ = 0;
+  int launches_ = 0;
+};
+
+void extract_from(const runtime::Program& program, runtime::Block& block, std::vector<NativeUnit>& units) {
+  std::vector<Step> steps;
+  for (Step& step : block.steps) {
+    if (blocks_of(step).empty() || !Judge(program).accepts(step, /*outermost=*/true)) {
+      for (runtime::Block* inner : blocks_of(step)) extract_from(program, *inner, units);
+      steps.push_back(std::move(step));
+      continue;
+    }
+    const runtime::Footprint footprint = footprint_of(program, step);
+    const auto list = [](const auto& set) { return std::vector(set.begin(), set.end()); };
+    const runtime::Native call{static_cast<int>(units.size()),  list(footprint.reads),
+                               list(footprint.fills),           list(footprint.read_symbols),
+                               list(footprint.written_symbols), cycles_of(step)};
+    for (const Slot output : call.outputs) steps.push_back({runtime::Allocate{output}});
+    steps.push_back({call});
+    units.push_back({std::move(step), call});
+  }
+  block.steps = std::move(steps);
+}
+
+}  // namespace
+
+std::vector<NativeUnit> extract_natives(runtime::Program& program) {
+  std::vector<NativeUnit> units;
+  extract_from(program, program.body, units);
+  return units;
+}
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "codegen/cpu/plan.h"
+#include "runtime/program.h"
+
+namespace cleave::codegen::cpu {
+
+/// Lays constants out in the order in which kernels read them. Each arrangement of a constant is made once.
+class Packer {
+ public:
+  explicit Packer(runtime::Program& program) : program_(program) {}
+
+  /// Points the plan's Loads, and the launch's inputs, at rearranged constants where that makes them
+  /// contiguous.
+  void pack(Plan& plan, runtime::Launch& launch);
+
+ private:
+  /// One loop of a copy: the offset that each of its steps adds.
+  using Steps = std::vector<std::int64_t>;
+
+  void pack_panels(Plan& plan, const Tiling& tiling, runtime::Launch& launch);
+  void pack_for_vectors(Plan& plan, runtime::Launch& launch);
+  void redirect(kernel::Kernel& kernel, kernel::Load& load, runtime::Launch& launch,
+                const std::vector<Steps>& loops);
+
+  runtime::Program& program_;
+  std::map<std::tuple<runtime::Slot, std::int64_t, std::vector<Steps>>, runtime::Slot> made_;
+};
+
+}  // namespace cleave::codegen::cpu

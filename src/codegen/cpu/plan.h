@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "codegen/cpu/target.h"
+#include "kernel/kernel.h"
+
+namespace cleave::codegen::cpu {
+
+/// A kernel's own loops, with one of them in vectors.
+struct Nest {
+  /// The last axis is the one in vectors. If not, each outermost Fold has its own last axis in vectors.
+  bool across_last_axis = true;
+  /// The lanes of one register, and of the several that a loop works on at once.
+  int lanes = 1;
+  int wide_lanes = 1;
+  /// Each point of this many outer axes is a task.
+  int task_axes = 0;
+  /// If not 0, the last axis is cut into tasks too, of this many steps.
+  std::int64_t chunk = 0;
+};
+
+/// A product, as tiles that stay in registers: each step broadcasts `rows` scalars of one factor, and
+/// multiplies them with `vectors` vectors of the other, which lie along the last axis.
+///
+/// The last axis is cut into panels as wide as a tile, and the rows into tiles. The last of each is moved
+/// back, or repeats its last row, so that it is whole: a few results are stored twice, and no code is needed
+/// for edges.
+struct Tiling {
+  kernel::ExprId scalars = kernel::kNoExpr;
+  kernel::ExprId vectors = kernel::kNoExpr;
+  /// The other axes: those that the vectors vary with, and those that they do not.
+  std::vector<kernel::Axis> batch_axes;
+  std::vector<kernel::Axis> row_axes;
+
+  int rows = 1;
+  int vector_count = 1;
+  int lanes = 1;
+  /// A task is one panel of this many tiles.
+  std::int64_t block_tiles = 1;
+  /// The vectors' buffer holds each batch's panels one after another, each in the order in which a tile reads
+  /// it.
+  bool packed = false;
+
+  int width() const { return vector_count * lanes; }
+};
+
+/// How a kernel is to be written for a processor.
+struct Plan {
+  kernel::Kernel kernel;
+  std::variant<Nest, Tiling> shape;
+  /// Over the kernel's parameters.
+  Dim tasks;
+};
+
+/// `constant` says which input buffers the caller can rearrange.
+Plan plan_kernel(kernel::Kernel kernel, const std::vector<bool>& constant, const Target& target);
+
+/// Plans with the same text have the same code.
+std::string to_string(const Plan& plan);
+
+Dim extent_of(const std::vector<kernel::Axis>& axes);
+/// The distance between a Load's elements along an axis.
+Dim stride_of(const kernel::Load& load, const kernel::Axis& axis);
+
+/// The counts that a tiled kernel's tasks are made of.
+struct TileCounts {
+  Dim tiles;
+  Dim blocks;
+  Dim panels;
+};
+TileCounts count_tiles(const kernel::Kernel& kernel, const Tiling& tiling);
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+namespace cleave::codegen::cpu {
+
+/// The processor that code is made for.
+struct Target {
+  std::string triple;
+  std::string cpu;
+  /// In LLVM's spelling: "+avx2,-avx512f".
+  std::string features;
+  int vector_bytes = 16;
+  int vector_registers = 16;
+};
+
+/// This machine's processor, or the one that CLEAVE_CPU names.
+Target host_target();
+
+/// A processor by LLVM's names for it. Rejects one that LLVM does not know.
+Target named_target(const std::string& triple, const std::string& cpu, const std::string& features = {});
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,176 @@
+#include "codegen/cpu/tiles.h"
+
+#include <algorithm>
+
+namespace cleave::codegen::cpu {
+namespace {
+
+using kernel::Axis;
+
+/// The part of `offset` that the axes add.
+Dim part_along(const Dim& offset, std::span<const Axis> axes) {
+  Dim part = 0;
+  for (const Axis& axis : axes) part = part + offset.coefficient(axis.index).value() * axis.index;
+  return part;
+}
+
+class TileEmitter {
+ public:
+  TileEmitter(Code& code, const kernel::Kernel& kernel, const Tiling& tiling, const Operands& operands)
+      : code_(code),
+        kernel_(kernel),
+        tiling_(tiling),
+        operands_(operands),
+        evaluator_(code, kernel, operands, tiling.lanes, tiling.lanes),
+        depth_(kernel.exprs[kernel.product].as<kernel::Fold>()->axes),
+        scalars_(*kernel.exprs[tiling.scalars].as<kernel::Load>()),
+        vectors_(*kernel.exprs[tiling.vectors].as<kernel::Load>()),
+        counts_(count_tiles(kernel, tiling)) {}
+
+  /// Tasks count through the panels of a block, then the blocks of a batch.
+  void emit() {
+    Scope outermost = evaluator_.outermost_scope();
+    const auto number = [&](const Dim& dim) { return evaluator_.number(dim, outermost); };
+    const Val panels = number(counts_.panels);
+    const Val blocks = number(counts_.blocks);
+    const Val columns = number(kernel_.axes.back().extent);
+    const Val width = code_.integer(tiling_.width());
+    code_.loop(operands_.begin, operands_.end, 1, [&](Val task) {
+      const Val panel = remainder(task, panels);
+      const Val block = remainder(quotient(task, panels), blocks);
+      const Val batch = tiling_.batch_axes.empty() ? code_.integer(0) : quotient(task, panels * blocks);
+      Scope scope = outermost;
+      scope.bind_flat(tiling_.batch_axes, batch, /*may_wrap=*/false);
+      const Val packed_at = (batch * panels + panel) * number(extent_of(depth_) * tiling_.width());
+      code_.when(
+          columns >= width,
+          [&] {
+            emit_block(scope, block, packed_at, smaller(panel * width, columns - width), tiling_.vector_count,
+                       tiling_.lanes);
+          },
+          [&] {
+            code_.loop(code_.integer(0), columns, 1,
+                       [&](Val column) { emit_block(scope, block, packed_at, column, 1, 1); });
+          });
+    });
+  }
+
+ private:
+  /// The sums of one tile, by row and then by vector.
+  using Sums = std::vector<std::vector<Variable>>;
+
+  Val quotient(Val a, Val b) {
+    return code_.cast(code_.cast(a, DType::U64) / code_.cast(b, DType::U64), DType::I64);
+  }
+  Val remainder(Val a, Val b) { return a - quotient(a, b) * b; }
+
+  /// Where a factor's sum starts.
+  Pointer start_of(const kernel::Load& load, const Scope& scope) {
+    return code_.advance(operands_.buffers[load.buffer],
+                         evaluator_.number(load.offset - part_along(load.offset, depth_), scope));
+  }
+
+  void emit_block(const Scope& outer, Val block, Val packed_at, Val column, int vector_count, int lanes) {
+    const Scope scope = outer.with_vector(kernel_.axes.back().index, column, vector_count * lanes);
+    const Pointer panel = tiling_.packed ? code_.advance(operands_.buffers[vectors_.buffer], packed_at)
+                                         : start_of(vectors_, scope);
+    const auto emit_tile_at = [&](Val tile) { emit_tile(rows_of(tile, scope), panel, vector_count, lanes); };
+    if (tiling_.block_tiles == 1) return emit_tile_at(block);
+    const Val size = code_.integer(tiling_.block_tiles);
+    code_.loop(block * size, smaller(block * size + size, evaluator_.number(counts_.tiles, scope)), 1,
+               emit_tile_at);
+  }
+
+  std::vector<Scope> rows_of(Val tile, const Scope& scope) {
+    std::vector<Scope> rows(tiling_.rows, scope);
+    if (tiling_.row_axes.empty()) return rows;
+    const Symbol innermost = tiling_.row_axes.back().index;
+    const Dim row_count = extent_of(tiling_.row_axes);
+    const Val first = tile * code_.integer(tiling_.rows);
+    // Rows that never straddle two lines of an image are a fixed distance apart, and need one pointer between
+    // them.
+    if (exact_div(tiling_.row_axes.back().extent, tiling_.rows) ||
+        (tiling_.row_axes.size() == 1 && row_count.is_constant())) {
+      rows[0].bind_flat(tiling_.row_axes, smaller(first, evaluator_.number(row_count - tiling_.rows, scope)),
+                        false);
+      for (int row = 1; row < tiling_.rows; ++row)
+        rows[row] = rows[0].with(innermost, rows[0].symbols[innermost.id] + code_.integer(row));
+      return rows;
+    }
+    const Val last = evaluator_.number(row_count - 1, scope);
+    for (int row = 0; row < tiling_.rows; ++row)
+      rows[row].bind_flat(tiling_.row_axes, smaller(first + code_.integer(row), last), false);
+    return rows;
+  }
+
+  void emit_tile(std::vector<Scope> rows, Pointer panel, int vector_count, int lanes) {
+    const DType type = kernel_.exprs[kernel_.product].type;
+    const Val zeros = code_.splat(is_float(type) ? code_.real(0, type) : code_.integer(0, type), lanes);
+    Sums sums(rows.size());
+    std::vector<Pointer> starts;
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      starts.push_back(start_of(scalars_, rows[row]));
+      for (int vector = 0; vector < vector_count; ++vector) sums[row].push_back(code_.variable(zeros));
+    }
+    emit_sum(depth_, rows[0], [&](const Scope& point) { emit_step(point, starts, panel, sums); });
+
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      Val& result = rows[row].values[kernel_.product];
+      for (const Variable& sum : sums[row]) result = result ? code_.concat(result, sum.get()) : sum.get();
+      evaluator_.store_all(rows[row]);
+    }
+  }
+
+  void emit_sum(std::span<const Axis> axes, const Scope& scope, FunctionRef<void(const Scope&)> step) {
+    if (axes.empty()) return step(scope);
+    const Axis& axis = axes.front();
+    const auto inner = [&](Val index) { emit_sum(axes.subspan(1), scope.with(axis.index, index), step); };
+    const Val extent = evaluator_.number(axis.extent, scope);
+    if (axes.size() > 1 || !axis.extent.is_constant()) return code_.loop(code_.integer(0), extent, 1, inner);
+
+    constexpr std::int64_t kUnroll = 2;
+    const std::int64_t count = axis.extent.offset();
+    const std::int64_t looped = count <= 2 * kUnroll ? 0 : count - (count % kUnroll);
+    code_.loop(code_.integer(0), code_.integer(looped), kUnroll, [&](Val index) {
+      for (std::int64_t i = 0; i < kUnroll; ++i) inner(index + code_.integer(i));
+    });
+    for (std::int64_t i = looped; i < count; ++i) inner(code_.integer(i));
+  }
+
+  /// Keeps the smaller set of operands in registers, and passes the other through one at a time.
+  void emit_step(const Scope& point, const std::vector<Pointer>& starts, Pointer panel, const Sums& sums) {
+    const std::size_t vector_count = sums[0].size();
+    const int lanes = sums[0][0].initial.lanes;
+    const Val scalar_at = evaluator_.number(part_along(scalars_.offset, depth_), point);
+    const Val vector_at = evaluator_.number(part_along(vectors_.offset, depth_), point);
+    std::vector<Val> scalars(sums.size());
+    std::vector<Val> vectors(vector_count);
+    const bool by_rows = sums.size() >= vector_count;
+    for (std::size_t i = 0; i < sums.size() * vector_count; ++i) {
+      const std::size_t row = by_rows ? i / vector_count : i % sums.size();
+      const std::size_t vector = by_rows ? i % vector_count : i / sums.size();
+      if (!scalars[row]) scalars[row] = code_.splat(code_.load(starts[row], scalar_at), lanes);
+      if (!vectors[vector])
+        vectors[vector] = code_.load(panel, vector_at + code_.integer(vector * lanes), lanes);
+      sums[row][vector].set(code_.multiply_add(scalars[row], vectors[vector], sums[row][vector].get()));
+    }
+  }
+
+  Code& code_;
+  const kernel::Kernel& kernel_;
+  const Tiling& tiling_;
+  const Operands& operands_;
+  Evaluator evaluator_;
+  const std::vector<Axis>& depth_;
+  const kernel::Load& scalars_;
+  const kernel::Load& vectors_;
+  TileCounts counts_;
+};
+
+}  // namespace
+
+void emit_tiles(Code& code, const kernel::Kernel& kernel, const Tiling& tiling, const Operands& operands) {
+  TileEmitter(code, kernel, tiling, operands).emit();
+}
+
+}  // namespace cleave::codegen::cpu
