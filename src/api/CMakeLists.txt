@@ -1,1 +1,1 @@
-cleave_layer(api USES formats place runtime)
+cleave_layer(api USES formats place runtime passes codegen_cpu codegen_gpu)

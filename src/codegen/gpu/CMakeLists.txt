@@ -1,1 +1,1 @@
-cleave_layer(codegen_gpu USES kernel)
+cleave_layer(codegen_gpu USES kernel runtime)

@@ -1,0 +1,40 @@
+#include "api/compile.h"
+
+#include <utility>
+
+#include "codegen/cpu/compile.h"
+#include "codegen/gpu/compile.h"
+#include "ir/verify.h"
+#include "passes/dead_code.h"
+#include "passes/fuse.h"
+#include "passes/hoist.h"
+#include "passes/layout.h"
+#include "passes/lifetimes.h"
+#include "passes/tasks.h"
+
+namespace cleave::api {
+
+passes::Assembly plan_kernels(ir::Function function) {
+  ir::verify(function, "lowering");
+  passes::remove_dead_code(function);
+  ir::verify(function, "removing dead code");
+  passes::hoist_invariants(function);
+  ir::verify(function, "hoisting");
+  const passes::Layouts layouts = passes::choose_layouts(function);
+  passes::remove_dead_code(function);
+  ir::verify(function, "choosing layouts");
+  return passes::assemble(function, passes::fuse(function, layouts));
+}
+
+runtime::Program compile(ir::Function function, const runtime::Devices& devices,
+                         const codegen::cpu::Target& target, runtime::Workers& workers) {
+  auto [program, kernels] = plan_kernels(std::move(function));
+  codegen::cpu::compile(program, kernels, target, workers);
+  for (runtime::DeviceId id = 1; id < std::ssize(devices); ++id)
+    codegen::gpu::compile(program, kernels, id, *devices[id]);
+  passes::find_tasks(program);
+  passes::plan_lifetimes(program);
+  return std::move(program);
+}
+
+}  // namespace cleave::api

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "codegen/cpu/target.h"
+#include "ir/ir.h"
+#include "passes/assemble.h"
+#include "runtime/frame.h"
+#include "runtime/program.h"
+#include "runtime/workers.h"
+
+namespace cleave::api {
+
+/// The passes that every device shares: primitives to steps and kernels.
+passes::Assembly plan_kernels(ir::Function function);
+
+/// Primitives to a program that is ready to run on `devices`.
+runtime::Program compile(ir::Function function, const runtime::Devices& devices,
+                         const codegen::cpu::Target& target, runtime::Workers& workers);
+
+}  // namespace cleave::api

@@ -1,0 +1,76 @@
+#include "api/specialize.h"
+
+#include <algorithm>
+#include <map>
+
+#include "support/error.h"
+#include "support/small_array.h"
+
+namespace cleave::api {
+namespace {
+
+bool has_type(const Tensor& tensor, const graph::Type& type) {
+  const auto fits = [](const graph::Size& size, std::int64_t extent) {
+    const auto* number = std::get_if<std::int64_t>(&size);
+    return number == nullptr || *number < 0 || *number == extent;
+  };
+  return type.dtype.value_or(tensor.dtype()) == tensor.dtype() &&
+         (!type.shape || std::ranges::equal(*type.shape, tensor.shape(), fits));
+}
+
+}  // namespace
+
+void check_inputs(const graph::Graph& graph, std::span<const Tensor> inputs) {
+  const std::vector<graph::ValueId>& parameters = graph.body.parameters;
+  if (inputs.size() != parameters.size())
+    reject("the model takes {} inputs, but {} were given", parameters.size(), inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const graph::Value& input = graph.values[parameters[i]];
+    if (!has_type(inputs[i], input.type)) {
+      reject("input '{}' is {}, but the model takes {}", input.name, describe(inputs[i]),
+             to_string(input.type));
+    }
+  }
+}
+
+bool Signature::admits(std::span<const Tensor> given) const {
+  constexpr std::int64_t kUnset = -1;
+  SmallArray<std::int64_t> storage(examples.size());
+  const std::span<std::int64_t> values = storage.span();
+  std::ranges::fill(values, kUnset);
+  const auto binds = [&](const Dim& size, std::int64_t extent) {
+    if (const auto symbol = size.symbol(); symbol && values[symbol->id] == kUnset)
+      values[symbol->id] = extent;
+    return size.evaluate(values) == extent;
+  };
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].dtype != given[i].dtype() || !std::ranges::equal(inputs[i].shape, given[i].shape(), binds))
+      return false;
+  }
+  return std::ranges::all_of(guards, [&](const Condition& guard) { return guard.holds(values); });
+}
+
+Signature Specializer::signature_for(std::span<const Tensor> inputs) {
+  seen_.resize(inputs.size());
+  Signature signature;
+  // Sizes that have always been equal share a symbol, so that what they meet in needs no check.
+  std::map<Extents, Symbol> symbols;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Extents& shape = inputs[i].shape();
+    seen_[i].push_back(shape);
+    ir::Type& type = signature.inputs.emplace_back(ir::Type{inputs[i].dtype(), to_shape(shape)});
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      Extents history;
+      for (const Extents& earlier : seen_[i]) {
+        if (earlier.size() == shape.size()) history.push_back(earlier[axis]);
+      }
+      if (std::ranges::count(history, shape[axis]) == std::ssize(history)) continue;
+      const auto [entry, is_new] = symbols.try_emplace(history, Symbol{static_cast<int>(symbols.size())});
+      if (is_new) signature.examples.push_back(shape[axis]);
+      type.shape[axis] = entry->second;
+    }
+  }
+  return signature;
+}
+
+}  // namespace cleave::api

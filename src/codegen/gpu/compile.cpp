@@ -1,0 +1,35 @@
+#include "codegen/gpu/compile.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "codegen/gpu/generate.h"
+#include "runtime/footprint.h"
+
+namespace cleave::codegen::gpu {
+
+void compile(runtime::Program& program, std::span<const kernel::Kernel> kernels, runtime::DeviceId id,
+             runtime::Device& device) {
+  const auto name_of = [](int index) { return fmt::format("kernel_{}", index); };
+  std::string source = prelude(device.language());
+  std::map<std::string, int> distinct;
+  runtime::for_each_step(program.body, [&](runtime::Step& step) {
+    auto* launch = step.as<runtime::Launch>();
+    if (launch == nullptr || launch->device != id) return;
+    const kernel::Kernel& kernel = kernels[launch->kernel];
+    const auto [entry, is_new] = distinct.try_emplace(to_string(kernel), program.device_kernels.size());
+    launch->kernel = entry->second;
+    if (!is_new) return;
+    const Function function = generate(kernel, device.language(), name_of(entry->second));
+    source += function.text;
+    program.device_kernels.push_back({{}, function.group_size, function.groups, kernel.fault_count > 0});
+  });
+  if (distinct.empty()) return;
+
+  const runtime::DeviceModule module = device.build(source);
+  for (const auto& [text, index] : distinct)
+    program.device_kernels[index].function = module.function(name_of(index));
+}
+
+}  // namespace cleave::codegen::gpu
