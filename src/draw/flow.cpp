@@ -10,6 +10,7 @@ namespace cleave::draw {
 namespace {
 
 using partition::RegionId;
+using LatestFirst = std::set<std::size_t, std::greater<>>;
 
 Flow gather_units(const partition::Partition& partition, const partition::Scope& scope) {
   Flow flow;
@@ -35,17 +36,15 @@ Flow gather_units(const partition::Partition& partition, const partition::Scope&
 }
 
 /// Walks back from the latest of `direct`, so each is met after all that could imply it.
-std::vector<std::size_t> without_implied(const std::set<std::size_t>& direct,
-                                         const std::vector<Unit>& units) {
+std::vector<std::size_t> without_implied(const LatestFirst& direct, const std::vector<Unit>& units) {
   std::vector<std::size_t> kept;
-  std::set<std::size_t> implied;
-  for (auto next = direct.rbegin(); next != direct.rend(); ++next) {
-    while (!implied.empty() && *implied.rbegin() > *next) {
-      const std::vector<std::size_t>& earlier =
-          units[implied.extract(std::prev(implied.end())).value()].after;
+  LatestFirst implied;
+  for (const std::size_t next : direct) {
+    while (!implied.empty() && *implied.begin() > next) {
+      const std::vector<std::size_t>& earlier = units[implied.extract(implied.begin()).value()].after;
       implied.insert(earlier.begin(), earlier.end());
     }
-    if (implied.insert(*next).second) kept.push_back(*next);
+    if (implied.insert(next).second) kept.push_back(next);
   }
   return kept;
 }
@@ -57,7 +56,7 @@ Flow flow_of(const partition::Partition& partition, const partition::Scope& scop
   std::unordered_map<graph::ValueId, std::size_t> makers;
   for (std::size_t index = 0; index < flow.units.size(); ++index) {
     Unit& unit = flow.units[index];
-    std::set<std::size_t> direct;
+    LatestFirst direct;
     const auto pass = [&](const std::vector<graph::ValueId>& reads,
                           const std::vector<graph::ValueId>& writes) {
       for (const graph::ValueId value : reads) {

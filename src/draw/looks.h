@@ -10,9 +10,9 @@
 /// How each thing in a plan looks. The caller sets a box's frame, and a frame's parent.
 namespace cleave::draw {
 
-Box region_box(const place::Plan& plan, partition::RegionId region);
+Box region_box(const place::Plan& plan, partition::RegionId id);
 /// A condition region, as the place where the way forks.
-Box condition_box(const place::Plan& plan, partition::RegionId region);
+Box condition_box(const place::Plan& plan, partition::RegionId id);
 /// A fork with no region of its own.
 Box fork_box(const partition::Control& control);
 /// Where ways meet: the end of an If, and the start and end of a loop.

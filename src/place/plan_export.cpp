@@ -87,6 +87,7 @@ class Writer {
     JsonMembers opsets;
     for (const auto& [domain, version] : graph_.opsets) opsets.emplace_back(domain, json_integer(version));
     std::vector<std::string> regions;
+    regions.reserve(plan_.partition.regions.size());
     for (std::size_t id = 0; id < plan_.partition.regions.size(); ++id) regions.push_back(region(id));
     return json_object_lines({
         {"format", json_string("cleave-plan")},
