@@ -76,6 +76,13 @@ class Charter {
     }
   }
 
+  /// Between nodes one arrow into a block is enough, and unseen ones keep the rest of it below.
+  void enter(const Boxes& tails, const Boxes& heads, const Arrow& arrow) {
+    link(tails, shows_nodes_ ? Boxes{heads.front()} : heads, arrow);
+    for (const BoxId head : heads)
+      diagram_.arrows.try_emplace({tails.front(), head}, Arrow{Arrow::Kind::Spine});
+  }
+
   void define(std::span<const ValueId> values, BoxId box) {
     for (const ValueId value : values) {
       if (value != graph::kNoValue) sources_[value] = box;
@@ -133,12 +140,17 @@ class Charter {
       return draw_as_one(id, region_box(plan_, id), parent);
     }
     const FrameId frame = add(region_frame(plan_, id, region.name), parent);
+    const auto is_inside = [&](BoxId box) { return diagram_.boxes[box].frame == frame; };
+    Ends ends;
     for (const graph::Node* node : region.nodes) {
+      const std::vector<ValueId> reads = graph::reads_of(*node);
       const BoxId box = add(node_box(plan_, *node), frame);
-      read(graph::reads_of(*node), box);
+      if (std::ranges::none_of(sources_of(reads), is_inside)) ends.heads.push_back(box);
+      ends.tails = {box};
+      read(reads, box);
       absorb(*node, box);
     }
-    return {{node_boxes_[region.nodes.front()->id]}, {node_boxes_[region.nodes.back()->id]}};
+    return ends;
   }
 
   Ends draw_flow(const Flow& flow, FrameId frame) {
@@ -241,8 +253,8 @@ class Charter {
     link(middle, end, {.kind = Arrow::Kind::Spine, .is_straight = true});
     link(taken.tails, end);
     link(other.tails, end);
-    link(condition.tails, taken.heads, {Arrow::Kind::True, "true"});
-    link(condition.tails, other.heads, {Arrow::Kind::False, "false"});
+    enter(condition.tails, taken.heads, {Arrow::Kind::True, "true"});
+    enter(condition.tails, other.heads, {Arrow::Kind::False, "false"});
     return {condition.heads, end};
   }
 
@@ -266,18 +278,18 @@ class Charter {
     Boxes before = start;
     if (regions.size() < test.steps.size()) {  // The condition has control nodes of its own.
       const Ends ends = draw_block(test, frame);
-      link(start, ends.heads);
+      enter(start, ends.heads, {});
       before = ends.tails;
       regions.clear();
     }
     const Ends condition = draw_condition(control, regions, test.block->results, frame);
-    link(before, condition.heads, {.is_straight = before == start});
+    enter(before, condition.heads, {.is_straight = before == start});
     Ends body = draw_block(control.scopes[1], frame);
     if (body.tails.size() > 1) {
       const Boxes next{add(junction_box(control, "next"), frame)};
       link(std::exchange(body.tails, next), next);
     }
-    link(condition.tails, body.heads, {Arrow::Kind::True, "true"});
+    enter(condition.tails, body.heads, {Arrow::Kind::True, "true"});
     link(body.tails, start, {Arrow::Kind::Repeat});
     return condition.tails;
   }
@@ -289,7 +301,7 @@ class Charter {
     const std::size_t predicates = control.node->control == graph::Control::Loop ? 1 : 0;
     const Ends body = draw_block(scope, flow, results.subspan(predicates), frame);
     const Ends condition = draw_condition(control, flow.condition, results.first(predicates), frame);
-    link(start, body.heads, {.is_straight = body.heads.size() == 1});
+    enter(start, body.heads, {.is_straight = body.heads.size() == 1});
     link(body.tails, shows_nodes_ ? condition.tails : condition.heads,
          {.is_straight = body.tails.size() == 1});
     link(condition.tails, start, {Arrow::Kind::Repeat, "true"});

@@ -33,7 +33,7 @@ struct Frame {
 };
 
 struct Arrow {
-  /// A Spine is invisible: it keeps the end of an If straight below its fork.
+  /// A Spine is invisible: it only keeps one box below another.
   enum class Kind : std::uint8_t { Flow, True, False, Repeat, Spine };
 
   Kind kind = Kind::Flow;
