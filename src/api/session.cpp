@@ -50,6 +50,7 @@ std::vector<Tensor> Session::run(std::span<const Tensor> inputs) {
 
 std::vector<NamedTensor> Session::name_outputs(std::span<const Tensor> outputs) const {
   std::vector<NamedTensor> named;
+  named.reserve(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i)
     named.push_back({plan_.graph->output_names[i], outputs[i]});
   return named;

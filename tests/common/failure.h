@@ -21,7 +21,7 @@ inline testing::AssertionResult mentions(std::string_view text,
 
 /// Whether `action` fails as a user's mistake, with all of `parts` in its message.
 template <typename Action>
-testing::AssertionResult rejects(Action action, std::initializer_list<std::string_view> parts = {}) {
+testing::AssertionResult rejects(const Action& action, std::initializer_list<std::string_view> parts = {}) {
   try {
     action();
   } catch (const Error& error) {
