@@ -1,6 +1,7 @@
 #include "place/resolver.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <set>
 #include <span>
@@ -18,6 +19,11 @@ std::string kind_of(const std::string& device) { return device.substr(0, device.
 bool is_reserved(const std::string& name) {
   const std::string kind = kind_of(name);
   return kind == "cpu" || kind == "gpu" || kind == "auto" || kind == "cuda" || kind == "opencl";
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
 }
 
 unsigned ordinal_of(const std::string& device) {
@@ -87,7 +93,8 @@ void Resolver::expand(const Choice& choice, Expansion& expansion) {
   }
 }
 
-std::string Resolver::spell_in_full(const std::string& word) {
+std::string Resolver::spell_in_full(const std::string& written) {
+  const std::string word = is_reserved(lower_case(written)) ? lower_case(written) : written;
   if (word == "cpu" || word == "cpu:0") return "cpu";
   if (word == "gpu") return word;
   if (word == "auto") unsupported("the device 'auto' is not supported yet. Name one, such as cpu or gpu");

@@ -31,7 +31,7 @@ class Resolver {
   struct Expansion;
 
   void expand(const Choice& choice, Expansion& expansion);
-  std::string spell_in_full(const std::string& word);
+  std::string spell_in_full(const std::string& written);
   std::optional<std::string> find(const std::string& device);
   const std::vector<Machine::Device>& present();
 

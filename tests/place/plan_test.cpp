@@ -87,6 +87,10 @@ TEST(Place, GpuMeansARealOneAndCudaFirst) {
   EXPECT_EQ(device_on({{"opencl:0", true}, {"cuda:0", true}}), "cuda:0");
 }
 
+TEST(Place, DevicesMayBeWrittenInCapitals) {
+  EXPECT_EQ(plan_of(gate(), R"({"default": ["GPU", "OpenCL:0"]})").devices.back(), "opencl:0");
+}
+
 TEST(Place, AMissingDeviceIsPlannedForButFailsARun) {
   const Plan plan = plan_of(gate(), R"({"regions": {"*.then": "cuda:3"}})");
   EXPECT_EQ(offloaded(plan), Texts{"main.if0.then cuda:3"});
