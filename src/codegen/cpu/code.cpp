@@ -241,7 +241,7 @@ Val Code::is_nan(Val a) { return state_->wrap(state_->ir.CreateFCmpUNO(a.raw, a.
 
 Val Code::cast(Val a, DType type) {
   if (a.type == type) return a;
-  if (type == DType::Bool) return !equal(a, a.like(0));
+  if (type == DType::Bool) return ~equal(a, a.like(0));
   auto& ir = state_->ir;
   llvm::Type* to = state_->type_of(type, a.lanes);
   if (is_float(a.type))

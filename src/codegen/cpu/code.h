@@ -135,7 +135,7 @@ inline Val operator<=(Val a, Val b) { return a.code->binary(ir::ScalarOp::LessEq
 inline Val operator>(Val a, Val b) { return b < a; }
 inline Val operator>=(Val a, Val b) { return b <= a; }
 inline Val operator-(Val a) { return a.code->unary(ir::ScalarOp::Neg, a); }
-inline Val operator!(Val a) { return a.code->unary(ir::ScalarOp::Not, a); }
+inline Val operator~(Val a) { return a.code->unary(ir::ScalarOp::Not, a); }
 inline Val equal(Val a, Val b) { return a.code->binary(ir::ScalarOp::Equal, a, b); }
 inline Val select(Val condition, Val a, Val b) { return a.code->select(condition, a, b); }
 /// As x86 does them, in one instruction: `b` if either is NaN.

@@ -22,7 +22,7 @@ Val evaluate_atom(Code& code, const Dim::Atom& atom, std::span<const Val> symbol
   const Val truncated = compute(ScalarOp::Div, std::array{a, b});
   if (is_nonnegative(atom.lhs) && is_nonnegative(atom.rhs)) return truncated;
   const Val rest = compute(ScalarOp::Rem, std::array{a, b});
-  return truncated - code.cast((!equal(rest, a.like(0))) & ((rest ^ b) < a.like(0)), DType::I64);
+  return truncated - code.cast(~equal(rest, a.like(0)) & ((rest ^ b) < a.like(0)), DType::I64);
 }
 
 }  // namespace
@@ -140,7 +140,7 @@ Val Evaluator::look_up(const kernel::Lookup& lookup, Scope& scope) {
   const Val extent = number(lookup.extent, scope);
   const Val position = select(index < index.like(0), index + extent, index);
   const Val within = code_.cast(position, DType::U64) < code_.cast(extent, DType::U64);
-  report(lookup.fault, !within);
+  report(lookup.fault, ~within);
   return scope.symbols[lookup.symbol.id] = select(within, position, index.like(0));
 }
 

@@ -112,7 +112,7 @@ class NativeEmitter {
     const Val is_zero = equal(value, value.like(0));
     return_if(relation == Relation::NonNegative ? value < value.like(0)
               : relation == Relation::NonZero   ? is_zero
-                                                : !is_zero,
+                                                : ~is_zero,
               status(check.fault + 1));
   }
 
