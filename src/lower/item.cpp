@@ -39,11 +39,6 @@ Form join_present(const Item& a, const Item& b, std::int32_t first_inner) {
   return packed_form(a, b, first_inner);
 }
 
-Item without_flag(Item item) {
-  if (std::exchange(item.form.optional, false)) item.parts.pop_back();
-  return item;
-}
-
 /// Parts that nothing will read.
 Exprs placeholders(Builder& builder, const Form& form) {
   if (form.kind == Kind::Packed) return pack(builder, list_of(form.dtype, {}), form).parts;
@@ -97,6 +92,11 @@ Items assemble(const std::vector<Form>& forms, const Exprs& parts) {
     next += count;
   }
   return items;
+}
+
+Item without_flag(Item item) {
+  if (std::exchange(item.form.optional, false)) item.parts.pop_back();
+  return item;
 }
 
 Expr with_rank(const Item& item, int rank) {

@@ -69,6 +69,9 @@ Exprs parts_in(Builder& builder, const Item& item, const Form& form);
 /// Takes the parts of one item of each form from the front of `parts`.
 Items assemble(const std::vector<Form>& forms, const Exprs& parts);
 
+/// What an optional holds, where it is known to be there.
+Item without_flag(Item item);
+
 /// An AnyRank item as a tensor, where it is known to have this rank.
 Expr with_rank(const Item& item, int rank);
 

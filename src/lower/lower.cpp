@@ -75,6 +75,11 @@ ir::Function lower(const graph::Graph& graph, const Options& options) {
   return function;
 }
 
+bool is_host_only(const graph::Graph& graph, const graph::Node& node) {
+  const Rule* rule = find_rule(graph, node);
+  return rule != nullptr && rule->trait == Rule::kHost;
+}
+
 std::vector<Tensor> outputs_from(const graph::Graph& graph, std::vector<Tensor> results) {
   for (; results.size() > graph.body.results.size(); results.pop_back()) {
     const Extents entry = results.back().to_integers();

@@ -29,6 +29,9 @@ ir::Function lower(const graph::Graph& graph, const Options& options);
 /// flat, and adds an int64 vector to the end of the results: its position, then its shape.
 std::vector<Tensor> outputs_from(const graph::Graph& graph, std::vector<Tensor> results);
 
+/// Whether the node is a routine on the host, and so has no kernel for any device.
+bool is_host_only(const graph::Graph& graph, const graph::Node& node);
+
 /// The type of each value, by id, for inputs of the declared types. It never fails: where an op is unknown or
 /// ill-typed, the file's annotations stand in.
 std::vector<graph::Type> infer_types(const graph::Graph& graph);

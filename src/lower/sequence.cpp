@@ -10,6 +10,9 @@ namespace {
 using Kind = Form::Kind;
 using SharedSizes = std::vector<std::optional<Dim>>;
 
+/// A List costs no copy, but instructions for each of its tensors.
+constexpr std::int64_t kMaxListLength = 32;
+
 std::vector<SharedSizes> shapes_in(const Item& sequence) {
   if (sequence.form.kind == Kind::Packed) return {sequence.form.shared_sizes};
   std::vector<SharedSizes> shapes;
@@ -87,11 +90,37 @@ Item list_of(DType dtype, Exprs tensors) {
 Item unstack(Expr stacked) {
   Builder& builder = stacked.builder();
   const Dim count = stacked.size(0);
+  if (count.constant().value_or(INT64_MAX) <= kMaxListLength) {
+    Exprs rows;
+    for (std::int64_t i = 0; i < count.offset(); ++i) rows.push_back(pick(stacked, 0, i));
+    return list_of(stacked.dtype(), std::move(rows));
+  }
   const Shape shape = sizes_of(stacked, 1, stacked.rank());
   const Expr starts = positions(builder, {count, 1}, 0) * ir::Operand::size(product(shape));
   const Expr sizes = broadcast_to(integers(builder, shape), {count, std::ssize(shape)});
   return {{.kind = Kind::Packed, .dtype = stacked.dtype(), .shared_sizes = {shape.begin(), shape.end()}},
           {flatten(stacked), ir::concat({starts, sizes}, 1)}};
+}
+
+Item chunks_of(Expr x, int axis, const Dim& size) {
+  Builder& builder = x.builder();
+  builder.require(less(0, size), say("the size of a piece is {}, but must be 1 or more", {size}));
+  const Dim count = ceil_div(x.size(axis), size);
+  const auto chunk = [&](const Dim& i) {
+    return slice(x, axis, i * size, min(size, x.size(axis) - (i * size)));
+  };
+  if (count.constant().value_or(INT64_MAX) <= kMaxListLength) {
+    Exprs chunks;
+    for (std::int64_t i = 0; i < count.offset(); ++i) chunks.push_back(chunk(i));
+    return list_of(x.dtype(), std::move(chunks));
+  }
+  Form form{.kind = Kind::Packed, .dtype = x.dtype(), .shared_sizes = {x.shape().begin(), x.shape().end()}};
+  form.shared_sizes[axis].reset();
+  const Exprs none = pack(builder, list_of(x.dtype(), {}), form).parts;
+  return {form, loop(builder, {count}, none, [&](const Dim& i, const Exprs& parts) {
+            const Item so_far(form, parts);
+            return ir::Step{.state = insert_at(so_far, length_of(so_far), chunk(i)).parts};
+          })};
 }
 
 Form packed_form(const Item& a, const Item& b, std::int32_t first_inner) {

@@ -10,6 +10,9 @@ Item list_of(DType dtype, Exprs tensors);
 /// The positions along the first axis of `stacked`.
 Item unstack(Expr stacked);
 
+/// Consecutive pieces of `x` along an axis, each of this size but for a shorter last one.
+Item chunks_of(Expr x, int axis, const Dim& size);
+
 /// The Packed form that holds either sequence. It mentions no symbol from `first_inner` on.
 Form packed_form(const Item& a, const Item& b, std::int32_t first_inner);
 Item pack(Builder& builder, const Item& list, Form form);

@@ -84,6 +84,8 @@ class Builder {
   Source source;
   /// Ops on constants with more elements than this are not folded.
   std::int64_t fold_limit = INT64_MAX;
+  /// A table of this many elements is cheaper to keep than to compute, however small what it is made from.
+  std::int64_t table_limit = 4096;
 
   Symbol symbol(bool nonnegative = true) { return {symbol_count_++, nonnegative}; }
   std::int32_t symbol_count() const { return symbol_count_; }

@@ -9,9 +9,6 @@
 namespace cleave::ir {
 namespace {
 
-/// A table of this many elements is cheaper to keep than to compute.
-constexpr std::int64_t kSmall = 4096;
-
 std::optional<std::int64_t> static_size(const Type& type) {
   const auto extents = constant_extents(type.shape);
   return extents ? std::optional(element_count(*extents)) : std::nullopt;
@@ -61,7 +58,7 @@ std::optional<Expr> fold_constants(Builder& builder, const Op& op, const Exprs& 
     stored += *size;
     largest = std::max(largest, *static_size(operand.type()));
   }
-  const std::int64_t limit = std::holds_alternative<View>(op) ? stored : (2 * stored) + kSmall;
+  const std::int64_t limit = std::holds_alternative<View>(op) ? stored : (2 * stored) + builder.table_limit;
   if (operands.empty() || largest > std::min(limit, builder.fold_limit)) return std::nullopt;
   std::vector<Tensor> tensors;
   for (const Expr operand : operands) tensors.push_back(materialize(operand));
@@ -196,7 +193,7 @@ std::optional<Expr> fold_contents(Builder& builder, const Op& op, const Exprs& o
 
 std::optional<Tensor> constant_of(Expr value) {
   const auto stored = stored_size(value);
-  if (!stored || *static_size(value.type()) > *stored + kSmall) return std::nullopt;
+  if (!stored || *static_size(value.type()) > *stored + value.builder().table_limit) return std::nullopt;
   return materialize(value);
 }
 

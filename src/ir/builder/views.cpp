@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "ir/builder/fold.h"
 #include "ir/builder/sizes.h"
@@ -198,6 +199,20 @@ Expr pick(Expr x, int axis, const Dim& position) {
   shape.erase(shape.begin() + axis);
   coordinates.insert(coordinates.begin() + axis, {position, Shape(shape.size())});
   return view(x, std::move(shape), std::move(coordinates));
+}
+
+Exprs split(Expr x, int axis, const Shape& sizes) {
+  const Message message = say("a size of {} does not split into {}", {x.size(axis), sizes});
+  Dim total = 0;
+  for (const Dim& size : sizes) {
+    x.builder().require(less_equal(0, size), message);
+    total = total + size;
+  }
+  x.builder().require(equal(total, x.size(axis)), message);
+  Exprs parts;
+  Dim start = 0;
+  for (const Dim& size : sizes) parts.push_back(slice(x, axis, std::exchange(start, start + size), size));
+  return parts;
 }
 
 Expr reverse(Expr x, int axis) { return slice(x, axis, x.size(axis) - 1, x.size(axis), -1); }

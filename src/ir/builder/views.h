@@ -45,6 +45,8 @@ Expr move_axis(Expr x, int from, int to);
 Expr slice(Expr x, int axis, const Dim& start, const Dim& count, const Dim& step = 1);
 /// One position along the axis, which is dropped. The caller has shown that it is in bounds.
 Expr pick(Expr x, int axis, const Dim& position);
+/// Consecutive parts along the axis. Requires the sizes to add up to its own.
+Exprs split(Expr x, int axis, const Shape& sizes);
 Expr reverse(Expr x, int axis);
 
 /// Requires the sizes to match.

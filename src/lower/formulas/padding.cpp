@@ -1,20 +1,17 @@
 #include "lower/formulas/padding.h"
 
 namespace cleave::lower {
-namespace {
 
 using ir::Operand;
 
-Expr source_of(Border border, Expr at, const Dim& size, const Dim& overhang) {
+Expr source_of(Border border, Expr at, const Dim& size) {
   const Operand last = Operand::size(size - 1);
   if (border == Border::Edge) return clamp(at, 0, last);
   if (border == Border::Wrap) return floor_mod(at, Operand::size(max(size, 1)));
-  const bool one_bounce = at.builder().decide(less(overhang, size)) == true;
-  const Expr phase = one_bounce ? abs(at) : abs(at) % Operand::size(max(2 * (size - 1), 1));
-  return last - abs(phase - last);
+  if (border == Border::Reflect) return last - abs((abs(at) % Operand::size(max(2 * (size - 1), 1))) - last);
+  const Expr phase = maximum(at, -1 - at) % Operand::size(max(2 * size, 1));
+  return minimum(phase, Operand::size((2 * size) - 1) - phase);
 }
-
-}  // namespace
 
 Expr pad_with(Border border, Expr x, const Shape& before, const Shape& after) {
   Builder& builder = x.builder();
@@ -33,8 +30,7 @@ Expr pad_with(Border border, Expr x, const Shape& before, const Shape& after) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (axes[axis] != ir::kIndexed) continue;
     const Expr at = iota(builder, shape[axis]) - Operand::size(max(before[axis], 0));
-    indices.push_back(
-        spread(source_of(border, at, x.size(axis), max(before[axis], after[axis])), shape, {axis}));
+    indices.push_back(spread(source_of(border, at, x.size(axis)), shape, {axis}));
   }
   return indices.empty() ? x : gather(x, axes, indices, shape);
 }

@@ -8,8 +8,12 @@ namespace cleave::lower {
 enum class Border : std::uint8_t {
   Edge,     ///< aa|abc|cc
   Reflect,  ///< cb|abc|ba
+  Mirror,   ///< ba|abc|cb
   Wrap,     ///< bc|abc|ab
 };
+
+/// Where in an axis of this size each int64 position finds its element.
+Expr source_of(Border border, Expr at, const Dim& size);
 
 /// Negative amounts first remove elements.
 Expr pad_with(Border border, Expr x, const Shape& before, const Shape& after);

@@ -127,7 +127,18 @@ Outputs shrink(const Site& s) {
   return cast(select(x < -limit, x + bias, select(x > limit, x - bias, 0)), s[0].dtype());
 }
 
-Outputs prelu(const Site& s) { return select(s[0] < 0, s[0] * broadcast_to(s[1], s[0].shape()), s[0]); }
+Outputs prelu(const Site& s) {
+  const Expr x = s[0];
+  const bool per_channel = s.opset < 7 && s[1].rank() == 1 && x.rank() > 1;
+  return select(x < 0, x * (per_channel ? spread(s[1], x.shape(), {1}) : broadcast_to(s[1], x.shape())), x);
+}
+
+Outputs swish(const Site& s) { return s[0] * sigmoid(s[0] * s.real("alpha", 1)); }
+
+template <Outputs (*kGate)(const Site&)>
+Outputs gated(const Site& s) {
+  return kGate(s).items[0].tensor() * conform(s[1], s[0].shape(), "B");
+}
 
 Outputs dropout(const Site& s) {
   if (s.has(2) && fill_of(s[2]) != 0 && !(s.has(1) && fill_of(s[1]) == 0)) {
@@ -176,6 +187,7 @@ Rules elementwise_rules() {
       {"Exp", unary<Exp>},
       {"Expm1", unary<Expm1>},
       {"Floor", rounding<Floor>},
+      {"GeGLU", gated<gelu>, "approximate", kWide},
       {"Gelu", gelu, "approximate", kWide},
       {"Greater", [](S s) -> Outputs { return s[0] > s[1]; }},
       {"GreaterOrEqual", [](S s) -> Outputs { return s[0] >= s[1]; }},
@@ -217,7 +229,8 @@ Rules elementwise_rules() {
       {"Sqrt", unary<Sqrt>},
       {"Sub", binary<Sub>},
       {"Sum", variadic<Add>, "", kWide},
-      {"Swish", [](S s) -> Outputs { return s[0] * sigmoid(s[0] * s.real("alpha", 1)); }, "alpha", kWide},
+      {"SwiGLU", gated<swish>, "alpha", kWide},
+      {"Swish", swish, "alpha", kWide},
       {"Tan", unary<Tan>},
       {"Tanh", unary<Tanh>},
       {"ThresholdedRelu", [](S s) -> Outputs { return select(s[0] > s.real("alpha", 1), s[0], 0); }, "alpha",

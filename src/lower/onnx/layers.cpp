@@ -1,5 +1,6 @@
 // Matrix products, norms and losses.
 
+#include "lower/formulas/einsum.h"
 #include "lower/formulas/linear.h"
 #include "lower/formulas/statistics.h"
 #include "lower/onnx/rules.h"
@@ -18,6 +19,12 @@ Outputs gemm(const Site& s) {
   Expr y = cast(product, dtype) * alpha;
   if (beta != 0) y = y + broadcast_to(cast(s[2], dtype) * beta, y.shape());
   return cast(y, product.dtype());
+}
+
+Outputs grouped_matmul(const Site& s) {
+  const Expr y =
+      contract(s[0], {0, 3}, take(s[1], s[2], 0), s.flag("transB") ? Axes{0, 1, 2, 3} : Axes{0, 1, 3, 2}, 3);
+  return s.has(3) ? y + take(s[3], s[2], 0) : y;
 }
 
 Outputs batch_normalization(const Site& s) {
@@ -77,7 +84,7 @@ Outputs mean_variance_normalization(const Site& s) {
   Axes axes = s.has("axes") ? Axes{} : Axes{0, 2, 3};
   for (const std::int64_t axis : s.integers("axes")) axes.push_back(ir::normalize_axis(axis, s[0].rank()));
   const Expr centred = s[0] - mean(s[0], axes);
-  return centred / (sqrt(mean(centred * centred, axes)) + 1e-9);
+  return centred / (sqrt(mean(centred * centred, axes)) + s.real("epsilon", 1e-9));
 }
 
 Outputs lp_normalization(const Site& s) {
@@ -117,13 +124,15 @@ Rules layer_rules() {
   constexpr auto kWide = Rule::kWide;
   return {
       {"BatchNormalization", batch_normalization, "epsilon momentum spatial training_mode", kWide},
+      {"Einsum", [](S s) -> Outputs { return einsum(s.text("equation"), s.tensors()); }, "equation", kWide},
       {"Gemm", gemm, "alpha beta transA transB", kWide},
       {"GroupNormalization", group_normalization, "epsilon num_groups stash_type", kWide},
+      {"GroupedMatMul", grouped_matmul, "transB", kWide},
       {"InstanceNormalization", instance_normalization, "epsilon", kWide},
       {"LayerNormalization", layer_normalization, "axis epsilon stash_type"},
       {"LpNormalization", lp_normalization, "axis p", kWide},
       {"MatMul", [](S s) -> Outputs { return matmul(s[0], s[1]); }, "", kWide},
-      {"MeanVarianceNormalization", mean_variance_normalization, "axes", kWide},
+      {"MeanVarianceNormalization", mean_variance_normalization, "axes epsilon", kWide},
       {"NegativeLogLikelihoodLoss", [](S s) -> Outputs { return likelihood_loss(s, s[0]); },
        "ignore_index reduction", kWide},
       {"RMSNormalization", rms_normalization, "axis epsilon stash_type"},

@@ -10,8 +10,10 @@ namespace {
 
 std::map<std::string_view, Rule> index_rules() {
   std::map<std::string_view, Rule> table;
-  for (const auto family : {elementwise_rules, shape_rules, slicing_rules, reduction_rules, window_rules,
-                            layer_rules, recurrent_rules}) {
+  for (const auto family :
+       {elementwise_rules, shape_rules, slicing_rules, reduction_rules, window_rules, layer_rules,
+        recurrent_rules, attention_rules, resize_rules, sampling_rules, signal_rules, quantized_rules,
+        sequence_rules, ml_rules, host_rules, random_rules}) {
     for (const Rule& rule : family()) table.emplace(rule.op, rule);
   }
   return table;
@@ -27,6 +29,12 @@ const std::map<std::string_view, Rule>& table() {
 const Rule* find_rule(std::string_view domain, std::string_view op) {
   const auto found = table().find(domain.empty() ? std::string(op) : fmt::format("{}.{}", domain, op));
   return found == table().end() ? nullptr : &found->second;
+}
+
+Rules all_rules() {
+  Rules rules;
+  for (const auto& entry : table()) rules.push_back(entry.second);
+  return rules;
 }
 
 DType dtype_of(std::int64_t code) {

@@ -24,5 +24,17 @@ Rules reduction_rules();
 Rules window_rules();
 Rules layer_rules();
 Rules recurrent_rules();
+Rules attention_rules();
+Rules resize_rules();
+Rules sampling_rules();
+Rules signal_rules();
+Rules quantized_rules();
+Rules sequence_rules();
+Rules ml_rules();
+Rules host_rules();
+Rules random_rules();
+
+/// Every rule, by name. The names outside the default domain start with theirs.
+Rules all_rules();
 
 }  // namespace cleave::lower::onnx

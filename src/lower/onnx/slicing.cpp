@@ -1,7 +1,6 @@
 // Ops that select, join or replace parts of tensors.
 
 #include <algorithm>
-#include <utility>
 
 #include "lower/formulas/padding.h"
 #include "lower/onnx/axis_list.h"
@@ -76,17 +75,7 @@ Outputs split(const Site& s) {
   if (std::ssize(sizes) != count || s.integer("num_outputs", count) != count) {
     reject("it has {} outputs, but asks for another number of parts", count);
   }
-  const Message message = say("a size of {} does not split into {}", {x.size(axis), sizes});
-  Dim total = 0;
-  for (const Dim& size : sizes) {
-    s.builder.require(less_equal(0, size), message);
-    total = total + size;
-  }
-  s.builder.require(equal(total, x.size(axis)), message);
-  Exprs parts;
-  Dim start = 0;
-  for (const Dim& size : sizes) parts.push_back(ir::slice(x, axis, std::exchange(start, start + size), size));
-  return parts;
+  return ir::split(x, axis, sizes);
 }
 
 Outputs pad(const Site& s) {

@@ -57,6 +57,22 @@ Outputs conv_transpose(const Site& s) {
   return with_bias(s, lower::conv_transpose(s[0], s[1], window, s.integer("group", 1)), 2);
 }
 
+Outputs causal_conv_with_state(const Site& s) {
+  const Expr x = s[0];
+  const Slide slide{.taps = s[1].size(2), .dilation = s.integer("dilation", 1)};
+  if (slide.dilation < 1) reject("dilation is {}, but must be 1 or more", slide.dilation);
+  const Shape history{x.size(0), x.size(1), slide.reach() - 1};
+  const Expr past =
+      s.has(3) ? conform(s[3], history, "past_state") : fill(s.builder, {x.dtype(), history}, 0);
+  const Expr all = ir::concat({past, x}, 2);
+  const Expr taps = view(all, chain(x.shape(), Shape{slide.taps}),
+                         {ir::along(0, 4), ir::along(1, 4), {0, {0, 0, 1, slide.dilation}}});
+  const Expr weights = pick(conform(s[1], {x.size(1), 1, slide.taps}, "the weight"), 1, 0);
+  const Expr y = with_bias(s, contract(taps, {0, 1, 2, 3}, weights, {1, 3}, 3), 2);
+  const bool gated = s.choice("activation", {"none", "silu", "swish"}) != "none";
+  return {gated ? y * sigmoid(y) : y, slice(all, 2, x.size(2), history[2])};
+}
+
 Window pool_window(const Site& s) {
   return window_of(s, spatial_sizes(s[0]), to_shape(s.integers("kernel_shape")));
 }
@@ -175,6 +191,7 @@ Rules window_rules() {
       {"AveragePool",
        [](S s) -> Outputs { return average_pool(s[0], pool_window(s), s.flag("count_include_pad")); },
        "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", kWide},
+      {"CausalConvWithState", causal_conv_with_state, "activation dilation", kWide},
       {"Col2Im", col2im, "dilations pads strides", kWide},
       {"Conv", [](S s) -> Outputs { return with_bias(s, convolve(s, s[0], s[1]), 2); },
        "auto_pad dilations group kernel_shape pads strides", kWide},

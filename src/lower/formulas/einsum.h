@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "lower/item.h"
+
+namespace cleave::lower {
+
+/// NumPy's, contracted from left to right. Axes of size 1 broadcast.
+Expr einsum(std::string_view equation, const Exprs& operands);
+
+}  // namespace cleave::lower

@@ -1,0 +1,79 @@
+#include "lower/formulas/interpolation.h"
+
+#include <numeric>
+
+namespace cleave::lower {
+namespace {
+
+/// The int64 floor, far enough from the type's ends that its neighbours do not wrap.
+Expr index_below(Expr at) { return cast(floor(clamp(at, -0x1p60, 0x1p60)), DType::I64); }
+
+std::optional<Expr> combine(ir::ScalarOp op, const std::optional<Expr>& a, const std::optional<Expr>& b) {
+  if (a && b) return ir::map(op, {*a, *b});
+  return a ? a : b;
+}
+
+}  // namespace
+
+Expr linear_weight(Expr distance) { return maximum(1 - abs(distance), 0); }
+
+Expr cubic_weight(Expr distance, double a) {
+  const Expr d = abs(distance);
+  const Expr near = ((((a + 2) * d) - (a + 3)) * d * d) + 1;
+  const Expr far = a * ((((d - 5) * d + 8) * d) - 4);
+  return select(d <= 1, near, select(d < 2, far, 0));
+}
+
+Taps linear_taps(Expr at) {
+  const Expr fraction = at - floor(at);
+  return {{index_below(at), 1 - fraction}, {index_below(at) + 1, fraction}};
+}
+
+Taps cubic_taps(Expr at, double a) {
+  Taps taps;
+  for (const int offset : {-1, 0, 1, 2})
+    taps.push_back({index_below(at) + offset, cubic_weight(at - floor(at) - offset, a)});
+  return taps;
+}
+
+Taps confine(Taps taps, const Dim& size, std::optional<Border> border) {
+  for (Tap& tap : taps) {
+    if (!border) tap.inside = (tap.index >= 0) & (tap.index < ir::Operand::size(size));
+    tap.index = source_of(border.value_or(Border::Edge), tap.index, size);
+  }
+  return taps;
+}
+
+Exprs corners(Expr data, const Axes& axes, const Exprs& indices, const std::vector<Taps>& taps,
+              const Shape& shape) {
+  struct Corner {
+    Exprs indices;
+    std::optional<Expr> weight;
+    std::optional<Expr> inside;
+  };
+  std::vector<Corner> all{{indices}};
+  for (const Taps& along_axis : taps) {
+    std::vector<Corner> longer;
+    for (const Corner& corner : all) {
+      for (const Tap& tap : along_axis) {
+        longer.push_back({chain(corner.indices, Exprs{tap.index}),
+                          combine(ir::ScalarOp::Mul, corner.weight, tap.weight),
+                          combine(ir::ScalarOp::And, corner.inside, tap.inside)});
+      }
+    }
+    all = std::move(longer);
+  }
+  Exprs terms;
+  for (const Corner& corner : all) {
+    Expr term = gather(data, axes, corner.indices, shape);
+    if (corner.weight) term = term * cast(*corner.weight, term.dtype());
+    terms.push_back(corner.inside ? select(*corner.inside, term, 0) : term);
+  }
+  return terms;
+}
+
+Expr add_all(const Exprs& terms) {
+  return std::accumulate(terms.begin() + 1, terms.end(), terms[0], [](Expr a, Expr b) { return a + b; });
+}
+
+}  // namespace cleave::lower

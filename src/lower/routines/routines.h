@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "tensor/tensor.h"
+
+/// Plain code for the ops that are rare, sequential, or give sizes that depend on the data. Their callers
+/// have checked ranks and sizes. Where they can, they give positions, and compiled code moves the elements.
+namespace cleave::lower::routines {
+
+/// The positions of the `k` largest or smallest along the last axis, best first. The earlier wins a tie, and
+/// NaN is the largest.
+Tensor top_k(const Tensor& x, std::int64_t k, bool largest);
+
+/// [rank, count]: the index of each true element.
+Tensor nonzero(const Tensor& mask);
+
+/// Of the rows of a matrix: where each distinct one first is, which of those each row is, and how often each
+/// occurs.
+std::vector<Tensor> unique_rows(const Tensor& matrix, bool sorted);
+
+enum class Accumulation : std::uint8_t { Sum, Product, LogSumExp };
+
+/// Running totals. Fails the run if the axis, which may count from the end, is out of range.
+Tensor accumulate(Accumulation op, const Tensor& x, std::int64_t axis, bool exclusive, bool backwards);
+
+/// Of the square matrices in the last two axes.
+Tensor determinant(const Tensor& x);
+
+struct Suppression {
+  std::int64_t most_per_class = 0;
+  float iou_threshold = 0;
+  std::optional<float> score_threshold;
+  /// A box is its centre and size, and not two corners.
+  bool centred = false;
+};
+
+/// Rows of batch, class and box. `boxes` is float32[batch, box, 4], and `scores` float32[batch, class, box].
+Tensor non_max_suppression(const Tensor& boxes, const Tensor& scores, const Suppression& options);
+
+/// `x` is [batch, channels, height, width], and each region is a row of image, x1, y1, x2, y2.
+Tensor max_roi_pool(const Tensor& x, const Tensor& regions, const Extents& pooled, double scale);
+
+struct NGrams {
+  /// The column that counts each one.
+  std::map<Extents, std::int64_t> columns;
+  std::int64_t width = 0;
+  std::int64_t shortest = 1;
+  std::int64_t longest = 1;
+  std::int64_t most_skipped = 0;
+};
+
+/// float32[rows, width]: how often each n-gram occurs in each row of a matrix of tokens.
+Tensor count_ngrams(const Tensor& tokens, const NGrams& ngrams);
+
+}  // namespace cleave::lower::routines
