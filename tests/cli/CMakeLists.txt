@@ -1,0 +1,3 @@
+cleave_test(cli USES formats)
+target_compile_definitions(cli_test PRIVATE CLEAVE_PROGRAM="$<TARGET_FILE:cleave>")
+add_dependencies(cli_test cleave)
