@@ -53,7 +53,7 @@ class Engine::State {
               ? variant->executable->run(inputs, workers_, alarm.rung(), options_.count ? &tally : nullptr)
               : interpret(*variant->function, inputs, alarm, tally);
       if (options_.count) record(tally);
-      return outputs;
+      return lower::outputs_from(*graph_, std::move(outputs));
     } catch (const runtime::Stopped&) {
       fail_run("the run passed its timeout of {} s", options_.timeout->count());
     }

@@ -15,20 +15,24 @@ place::Config config_of(const Model& model, const PlanOptions& options) {
   return config;
 }
 
-place::Machine machine_of(runtime::Plugins& plugins) {
-  return {.list_devices = [&plugins] {
+place::Machine machine_of(const graph::Graph& graph, runtime::Plugins& plugins) {
+  const auto list_devices = [&plugins] {
     std::vector<place::Machine::Device> present;
     for (const runtime::DeviceInfo& device : plugins.devices()) {
       if (device.unavailable.empty()) present.push_back({device.name, device.is_gpu});
     }
     return present;
-  }};
+  };
+  const auto has_kernel = [&graph](const graph::Node& node, std::string_view) {
+    return !lower::is_host_only(graph, node);
+  };
+  return {list_devices, has_kernel};
 }
 
 place::Plan plan_with(std::vector<graph::Type> types, const Model& model, const PlanOptions& options,
                       runtime::Plugins& plugins) {
-  return place::make_plan(model.graph, std::move(types), config_of(model, options), machine_of(plugins),
-                          options.depth ? options.depth : model.depth);
+  return place::make_plan(model.graph, std::move(types), config_of(model, options),
+                          machine_of(*model.graph, plugins), options.depth ? options.depth : model.depth);
 }
 
 }  // namespace
