@@ -1,0 +1,2 @@
+cleave_test(cases USES api)
+add_dependencies(cases_test cleave_plugins)
