@@ -1,5 +1,8 @@
 // Matrix products, norms and losses.
 
+#include <algorithm>
+#include <utility>
+
 #include "lower/formulas/einsum.h"
 #include "lower/formulas/linear.h"
 #include "lower/formulas/statistics.h"
@@ -10,8 +13,11 @@ namespace cleave::lower::onnx {
 namespace {
 
 Outputs gemm(const Site& s) {
-  const Expr product = contract(s[0], s.flag("transA") ? Axes{2, 0} : Axes{0, 2}, s[1],
-                                s.flag("transB") ? Axes{1, 2} : Axes{2, 1}, 2);
+  const int rank = s.opset < 29 ? 2 : std::max(s[0].rank(), 1);
+  Axes rows = chain(axis_range(0, rank - 1), Axes{rank});
+  if (s.flag("transA") && rank > 1) std::swap(rows[rank - 2], rows[rank - 1]);
+  const Expr product =
+      contract(s[0], rows, s[1], s.flag("transB") ? Axes{rank - 1, rank} : Axes{rank, rank - 1}, rank);
   const double alpha = s.real("alpha", 1);
   const double beta = s.has(2) ? s.real("beta", 1) : 0;
   const bool exact = is_float(product.dtype()) || (alpha == 1 && (beta == 1 || beta == 0));

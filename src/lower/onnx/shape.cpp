@@ -98,16 +98,28 @@ Outputs flatten(const Site& s) {
   return ir::reshape(x, {product(sizes_of(x, 0, axis)), product(sizes_of(x, axis, x.rank()))});
 }
 
+/// Drops every axis of size 1. Where that depends on the data, so does the rank.
+Item squeeze_all(Expr x) {
+  Builder& b = x.builder();
+  Shape kept;
+  Exprs sizes;
+  std::vector<int> ranks{0};
+  for (const Dim& size : x.shape()) {
+    const Dim stays = indicator(b, equal(size, 1).negated());
+    if (stays == 0) continue;
+    kept.push_back(size);
+    sizes.push_back(broadcast_to(integer(b, size), {stays}));
+    ranks.push_back(ranks.back() + 1);
+    if (stays == 1) ranks.erase(ranks.begin());
+  }
+  if (ranks.size() == 1) return ir::reshape(x, kept);
+  return {{Form::Kind::AnyRank, x.dtype(), ranks}, {ir::flatten(x), ir::concat(sizes, 0)}};
+}
+
 Outputs squeeze(const Site& s) {
   const Expr x = s[0];
-  Shape listed = s.list("axes", 1);
-  if (listed.empty()) {
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      const std::optional<bool> unit = s.builder.decide(equal(x.size(axis), 1));
-      if (!unit) unsupported("the size of axis {} depends on the data; listing the axes would work", axis);
-      if (*unit) listed.emplace_back(axis);
-    }
-  }
+  const Shape listed = s.list("axes", 1);
+  if (listed.empty()) return squeeze_all(x);
   const AxisList axes(s.builder, listed, x.rank());
   const Shape rest = axes.drop_from(x.shape());
   return ir::reshape(conform(x, axes.scatter(Shape(listed.size(), 1), x.shape()), "the input"), rest);

@@ -118,18 +118,20 @@ Axes all_but(Expr data, Expr indices, int axis) {
   return axes;
 }
 
-Outputs gather_elements(const Site& s) {
-  return gather(s[0], all_but(s[0], s[1], s.axis(s[0], 0)), {s[1]}, s[1].shape());
-}
-
-/// What GatherND reads and ScatterND writes: the last axis of the indices addresses the data's first axes.
-struct Tuples {
+/// The elements of a node's data that its indices address.
+struct Places {
   Shape shape;
   Axes axes;
   Exprs indices;
 };
 
-Tuples address_by_tuples(Expr data, Expr indices, std::int64_t batch) {
+Places by_elements(const Site& s) { return {s[1].shape(), all_but(s[0], s[1], s.axis(s[0], 0)), {s[1]}}; }
+
+/// The last axis of the indices addresses the data's first axes after the batch.
+Places by_tuples(const Site& s) {
+  const Expr data = s[0];
+  const Expr indices = s[1];
+  const std::int64_t batch = s.integer("batch_dims", 0);
   const std::int64_t length = indices.builder().pin(indices.size(-1), "the length of an index tuple");
   const int outer = indices.rank() - 1;
   if (batch < 0 || batch > outer || length > data.rank() - batch) {
@@ -137,7 +139,7 @@ Tuples address_by_tuples(Expr data, Expr indices, std::int64_t batch) {
   }
   const int batch_axes = static_cast<int>(batch);
   const Shape inner = sizes_of(data, batch_axes + static_cast<int>(length), data.rank());
-  Tuples tuples{chain(sizes_of(indices, 0, outer), inner),
+  Places tuples{chain(sizes_of(indices, 0, outer), inner),
                 chain(axis_range(0, batch_axes), Axes(length, kIndexed),
                       axis_range(outer, outer + static_cast<int>(inner.size())))};
   for (std::int64_t k = 0; k < length; ++k) {
@@ -146,29 +148,37 @@ Tuples address_by_tuples(Expr data, Expr indices, std::int64_t batch) {
   return tuples;
 }
 
-Outputs gather_nd(const Site& s) {
-  const Tuples tuples = address_by_tuples(s[0], s[1], s.integer("batch_dims", 0));
-  return gather(s[0], tuples.axes, tuples.indices, tuples.shape);
+Expr gather_from(const Site& s, const Places& places) {
+  return gather(s[0], places.axes, places.indices, places.shape);
 }
 
-std::optional<ScalarOp> reduction(const Site& s) {
-  const std::string name = s.choice("reduction", {"none", "add", "mul", "max", "min"});
-  const bool logical = s[0].dtype() == DType::Bool;
-  if (name == "add") return logical ? ScalarOp::Or : ScalarOp::Add;
-  if (name == "mul") return logical ? ScalarOp::And : ScalarOp::Mul;
-  if (name == "max") return logical ? ScalarOp::Or : ScalarOp::Max;
-  if (name == "min") return logical ? ScalarOp::And : ScalarOp::Min;
+std::optional<ScalarOp> combiner(const std::string& reduction, bool logical) {
+  if (reduction == "add") return logical ? ScalarOp::Or : ScalarOp::Add;
+  if (reduction == "mul") return logical ? ScalarOp::And : ScalarOp::Mul;
+  if (reduction == "max") return logical ? ScalarOp::Or : ScalarOp::Max;
+  if (reduction == "min") return logical ? ScalarOp::And : ScalarOp::Min;
   return std::nullopt;
 }
 
-Outputs scatter_elements(const Site& s) {
-  return scatter(s[0], all_but(s[0], s[1], s.axis(s[0], 0)), {s[1]}, conform(s[2], s[1].shape(), "updates"),
-                 reduction(s));
-}
-
-Outputs scatter_nd(const Site& s) {
-  const Tuples tuples = address_by_tuples(s[0], s[1], 0);
-  return scatter(s[0], tuples.axes, tuples.indices, conform(s[2], tuples.shape, "updates"), reduction(s));
+/// Writes the node's updates to its data.
+Expr scatter_to(const Site& s, const Places& places) {
+  const Expr data = s[0];
+  const Expr updates = conform(s[2], places.shape, "updates");
+  const std::string reduction = s.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (reduction != "mean") {
+    return scatter(data, places.axes, places.indices, updates,
+                   combiner(reduction, data.dtype() == DType::Bool));
+  }
+  const DType wide = is_float(data.dtype()) ? compute_type(data.dtype()) : DType::I64;
+  if (data.dtype() == DType::Bool || data.dtype() == DType::U64) {
+    unsupported("reduction 'mean' is not supported on {}", name_of(data.dtype()));
+  }
+  const auto add = [&](Expr to, Expr terms) {
+    return scatter(to, places.axes, places.indices, terms, ScalarOp::Add);
+  };
+  const Expr sums = add(cast(data, wide), cast(updates, wide));
+  const Expr counts = add(fill(s.builder, sums.type(), 1), fill(s.builder, {wide, places.shape}, 1));
+  return cast((is_float(wide) ? sums : sums - floor_mod(sums, counts)) / counts, data.dtype());
 }
 
 Outputs tensor_scatter(const Site& s) {
@@ -195,17 +205,18 @@ Outputs reverse_sequence(const Site& s) {
 }  // namespace
 
 Rules slicing_rules() {
+  using S = const Site&;
   return {
       {"CenterCropPad", center_crop_pad, "axes"},
-      {"Concat", [](const Site& s) -> Outputs { return concat(s.tensors(), s.integer("axis")); }, "axis"},
-      {"Gather", [](const Site& s) -> Outputs { return take(s[0], s[1], s.axis(s[0], 0)); }, "axis"},
-      {"GatherElements", gather_elements, "axis"},
-      {"GatherND", gather_nd, "batch_dims"},
+      {"Concat", [](S s) -> Outputs { return concat(s.tensors(), s.integer("axis")); }, "axis"},
+      {"Gather", [](S s) -> Outputs { return take(s[0], s[1], s.axis(s[0], 0)); }, "axis"},
+      {"GatherElements", [](S s) -> Outputs { return gather_from(s, by_elements(s)); }, "axis"},
+      {"GatherND", [](S s) -> Outputs { return gather_from(s, by_tuples(s)); }, "batch_dims"},
       {"Pad", pad, "mode pads value"},
       {"ReverseSequence", reverse_sequence, "batch_axis time_axis"},
-      {"Scatter", scatter_elements, "axis"},
-      {"ScatterElements", scatter_elements, "axis reduction"},
-      {"ScatterND", scatter_nd, "reduction"},
+      {"Scatter", [](S s) -> Outputs { return scatter_to(s, by_elements(s)); }, "axis"},
+      {"ScatterElements", [](S s) -> Outputs { return scatter_to(s, by_elements(s)); }, "axis reduction"},
+      {"ScatterND", [](S s) -> Outputs { return scatter_to(s, by_tuples(s)); }, "reduction"},
       {"Slice", slice, "axes ends starts"},
       {"Split", split, "axis num_outputs split"},
       {"TensorScatter", tensor_scatter, "axis mode"},

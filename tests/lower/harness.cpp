@@ -1,0 +1,87 @@
+#include "lower/harness.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "api/compile.h"
+#include "api/engine.h"
+#include "ir/interpret.h"
+#include "ir/verify.h"
+#include "lower/lower.h"
+#include "runtime/executable.h"
+#include "support/error.h"
+
+namespace cleave::lower {
+namespace {
+
+bool matches(const Tensor& actual, const Tensor& expected, std::int64_t index) {
+  const DType dtype = expected.dtype();
+  if (!is_float(dtype)) return actual.integer_at(index) == expected.integer_at(index);
+  const double a = actual.double_at(index);
+  const double b = expected.double_at(index);
+  if (!std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
+  const double relative = dtype == DType::F64 ? 1e-9 : dtype == DType::F32 ? 1e-3 : 1e-2;
+  const double absolute = dtype == DType::F32 ? 1e-4 : relative;
+  return std::abs(a - b) <= absolute + (relative * std::abs(b));
+}
+
+}  // namespace
+
+std::string name_of(Mode mode) {
+  return std::array{"Static", "Symbolic", "Compiled", "CompiledSymbolic"}.at(static_cast<std::size_t>(mode));
+}
+
+ir::Function lower_for(const graph::Graph& graph, const Tensors& inputs, Mode mode) {
+  Options options;
+  for (const Tensor& input : inputs) {
+    ir::Type& type = options.inputs.emplace_back(ir::Type{input.dtype(), to_shape(input.shape())});
+    if (mode == Mode::Static) continue;
+    for (Dim& size : type.shape) {
+      options.examples.push_back(size.offset());
+      size = Symbol{static_cast<std::int32_t>(options.examples.size()) - 1};
+    }
+  }
+  ir::Function function = lower(graph, options);
+  verify(function, "lowering");
+  return function;
+}
+
+Tensors run(const graph::Graph& graph, const Tensors& inputs, Mode mode) {
+  if (mode == Mode::Compiled) return api::Engine(std::make_shared<const graph::Graph>(graph), {}).run(inputs);
+  ir::Function function = lower_for(graph, inputs, mode);
+  if (mode != Mode::CompiledSymbolic) return outputs_from(graph, interpret(function, inputs));
+  runtime::Workers workers(0);
+  const runtime::Devices devices{nullptr};
+  runtime::Executable executable(
+      api::compile(std::move(function), devices, codegen::cpu::host_target(), workers), devices);
+  const std::atomic<bool> stop = false;
+  return outputs_from(graph, executable.run(inputs, workers, stop, nullptr));
+}
+
+std::string difference(const Tensors& actual, const Tensors& expected) {
+  if (actual.size() != expected.size())
+    return fmt::format("{} outputs, not {}", actual.size(), expected.size());
+  for (std::size_t k = 0; k < actual.size(); ++k) {
+    if (describe(actual[k]) != describe(expected[k])) {
+      return fmt::format("output {} is {}, not {}", k, describe(actual[k]), describe(expected[k]));
+    }
+    for (std::int64_t i = 0; i < actual[k].size(); ++i) {
+      if (matches(actual[k], expected[k], i)) continue;
+      return fmt::format("output {} has {} at {}, not {}", k, actual[k].double_at(i), i,
+                         expected[k].double_at(i));
+    }
+  }
+  return "";
+}
+
+std::vector<std::filesystem::path> folders_in(const std::filesystem::path& path) {
+  std::vector<std::filesystem::path> folders;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(path, absent)) {
+    if (entry.is_directory()) folders.push_back(entry.path());
+  }
+  std::ranges::sort(folders);
+  return folders;
+}
+
+}  // namespace cleave::lower
