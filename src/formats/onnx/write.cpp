@@ -133,7 +133,8 @@ class Writer {
     for (const ValueId id : graph_.body.parameters) {
       const Value& input = graph_.values[id];
       if (!input.type.dtype)
-        unsupported("ONNX needs the element type of input '{}', which is unknown", input.name);
+        unsupported("ONNX needs the element type of input '{}', which is unknown; use --format json",
+                    input.name);
       declare(input.name, input.type, *proto.add_input());
     }
     for (const ValueId id : constants_in_use(graph_)) write_constant(id, *proto.add_initializer(), external);
