@@ -18,14 +18,14 @@ INSTANTIATE_TEST_SUITE_P(SecondGpu, Cuda, testing::Values("cuda:1"));
 TEST_P(Cuda, ListsEachGpuAndWhyOneCannotBeUsed) {
   EXPECT_EQ(plugins.find("gpu").value().name, "cuda:0");
   EXPECT_EQ(device->info().description, "stand-in sm_75");
-  EXPECT_TRUE(contains(failure_of([&] { plugins.open("cuda:2"); }), "cannot compile for sm_35"));
+  EXPECT_TRUE(mentions(failure_of([&] { plugins.open("cuda:2"); }), {"cannot compile for sm_35"}));
 }
 
 TEST_P(Cuda, GivesIdleBuffersBackBeforeItRunsOutOfMemory) {
   stand_in::set_memory(1 << 20);
   device->upload(device->allocate(600'000), "abcd", 4);
   const runtime::DeviceBuffer kept = device->allocate(800'000);
-  EXPECT_TRUE(contains(failure_of([&] { device->allocate(600'000); }), "3: cuda:1: out of memory"));
+  EXPECT_TRUE(mentions(failure_of([&] { device->allocate(600'000); }), {"3: cuda:1: out of memory"}));
   EXPECT_TRUE(device->allocate(1000));
 }
 
@@ -34,7 +34,7 @@ TEST_P(Cuda, AFailedKernelFailsTheRunAndAReopenedDeviceWorks) {
   Sketch s = matmul.sketch();
   stand_in::fail_next_kernel();
   const std::string message = failure_of([&] { run(s); });
-  EXPECT_TRUE(contains(message, "3: cuda:1: cuEventSynchronize failed with CUDA_ERROR_LAUNCH_FAILED"));
+  EXPECT_TRUE(mentions(message, {"3: cuda:1: cuEventSynchronize failed with CUDA_ERROR_LAUNCH_FAILED"}));
   device = nullptr;
   device = plugins.open("cuda:1");
   run(s);
@@ -65,7 +65,7 @@ TEST(Nvrtc, TheLargestTilesStayInRegisters) {
     source +=
         codegen::gpu::generate(sketches[i].kernel, runtime::Language::Cuda, "f" + std::to_string(i)).text;
   }
-  ASSERT_TRUE(contains(source, "f32 sums[8][8]") && contains(source, "f64 sums[4][4]"));
+  ASSERT_TRUE(mentions(source, {"f32 sums[8][8]"}) && mentions(source, {"f64 sums[4][4]"}));
   int major = 0;
   int minor = 0;
   nvrtcVersion(&major, &minor);

@@ -44,7 +44,7 @@ TEST_P(Devices, ABufferCanBeReusedWhileACopyFromItIsQueued) {
   std::string bytes(7, '?');
   device->download(bytes.data(), kept, 7, 1);
   EXPECT_EQ(bytes, "cd--yz-");
-  EXPECT_TRUE(contains(failure_of([&] { device->upload(kept, "abcd", 4, 5); }), "leaves a device buffer"));
+  EXPECT_TRUE(mentions(failure_of([&] { device->upload(kept, "abcd", 4, 5); }), {"leaves a device buffer"}));
 }
 
 TEST_P(Devices, CallBackWhenTheirWorkIsDone) {
@@ -76,9 +76,9 @@ TEST_P(Devices, ManyThreadsShareOne) {
 
 TEST_P(Devices, FailuresNameTheDeviceAndTheCause) {
   const std::string too_large = failure_of([&] { device->allocate(std::int64_t{1} << 50); });
-  EXPECT_TRUE(contains(too_large, "3: " + GetParam() + ":0: out of memory"));
-  EXPECT_TRUE(contains(failure_of([&] { device->build("int x = no_such_name;"); }), "no_such_name"));
-  EXPECT_TRUE(contains(failure_of([&] { device->build("typedef int x;").function("absent"); }), "absent"));
+  EXPECT_TRUE(mentions(too_large, {"3: " + GetParam() + ":0: out of memory"}));
+  EXPECT_TRUE(mentions(failure_of([&] { device->build("int x = no_such_name;"); }), {"no_such_name"}));
+  EXPECT_TRUE(mentions(failure_of([&] { device->build("typedef int x;").function("absent"); }), {"absent"}));
 }
 
 TEST_P(Devices, AnEventOrdersTwoQueuesOfThePluginAbi) {
@@ -115,8 +115,8 @@ TEST_P(Devices, OpenOncePerName) {
   EXPECT_EQ(device->name(), GetParam() + ":0");
   EXPECT_EQ(plugins.open(GetParam() + ":0"), device);
   const std::string message = failure_of([&] { plugins.open(GetParam() + ":99"); });
-  EXPECT_TRUE(contains(message, "3: device '" + GetParam() + ":99' is not available"));
-  EXPECT_TRUE(contains(message, device->name() + " ("));
+  EXPECT_TRUE(mentions(message, {"3: device '" + GetParam() + ":99' is not available"}));
+  EXPECT_TRUE(mentions(message, {device->name() + " ("}));
 }
 
 std::filesystem::path sample_folder() {
@@ -128,10 +128,10 @@ std::string failure_to_load(const std::string& plugin) {
 }
 
 TEST(Plugins, AFileThatIsNoPluginOfThisVersionIsTheUsersMistake) {
-  EXPECT_TRUE(contains(failure_to_load("nowhere"), "2: plugin 'nowhere': there is no nowhere.so in"));
-  EXPECT_TRUE(contains(failure_to_load("./README.md"), "2: plugin './README.md'"));
+  EXPECT_TRUE(mentions(failure_to_load("nowhere"), {"2: plugin 'nowhere': there is no nowhere.so in"}));
+  EXPECT_TRUE(mentions(failure_to_load("./README.md"), {"2: plugin './README.md'"}));
   EXPECT_TRUE(
-      contains(failure_to_load(sample_folder() / "future.so"), "built for version 2 of the plugin ABI"));
+      mentions(failure_to_load(sample_folder() / "future.so"), {"built for version 2 of the plugin ABI"}));
 }
 
 TEST(Plugins, AreFoundByNameOnThePathAndMayHaveLongerTables) {

@@ -123,9 +123,4 @@ std::string failure_of(const std::function<void()>& action) {
   return "no failure";
 }
 
-testing::AssertionResult contains(const std::string& text, const std::string& part) {
-  if (text.find(part) != std::string::npos) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "'" << part << "' is not in '" << text << "'";
-}
-
 }  // namespace cleave

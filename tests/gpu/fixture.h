@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "common/failure.h"
 #include "kernel/kernel.h"
 #include "runtime/plugins.h"
 #include "tensor/tensor.h"
@@ -70,6 +71,5 @@ testing::AssertionResult are_close(const Tensor& actual, const std::vector<doubl
 
 /// The message of the Error that `action` throws, after its exit code: "3: opencl:0: out of memory".
 std::string failure_of(const std::function<void()>& action);
-testing::AssertionResult contains(const std::string& text, const std::string& part);
 
 }  // namespace cleave

@@ -55,10 +55,10 @@ TEST(IndexWidth, Is32BitsOnlyWhereNothingCanOverflow) {
     s.store(s.output(F32, 0), i, x);
     return codegen::gpu::generate(s.kernel, runtime::Language::Cuda, "f").text;
   };
-  EXPECT_TRUE(contains(source_of(1000, 1000), "i32 row"));
-  EXPECT_TRUE(contains(source_of(1000, 3'000'000), "i64 row"));
-  EXPECT_TRUE(contains(source_of(3'000'000'000, 0), "i64 row"));
-  EXPECT_TRUE(contains(source_of(1000, Symbol{0}), "i64 row"));
+  EXPECT_TRUE(mentions(source_of(1000, 1000), {"i32 row"}));
+  EXPECT_TRUE(mentions(source_of(1000, 3'000'000), {"i64 row"}));
+  EXPECT_TRUE(mentions(source_of(3'000'000'000, 0), {"i64 row"}));
+  EXPECT_TRUE(mentions(source_of(1000, Symbol{0}), {"i64 row"}));
 }
 
 TEST_P(Indices, AFalseGuardTouchesNoMemory) {

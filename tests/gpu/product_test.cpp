@@ -87,7 +87,7 @@ namespace {
 CLEAVE_ON_EVERY_DEVICE(Products);
 
 bool is_tiled(const Sketch& s) {
-  return contains(codegen::gpu::generate(s.kernel, runtime::Language::Cuda, "f").text, "left_tile");
+  return mentions(codegen::gpu::generate(s.kernel, runtime::Language::Cuda, "f").text, {"left_tile"});
 }
 
 TEST_P(Products, TilesCoverSizesThatTheyDoNotDivide) {
@@ -104,7 +104,7 @@ TEST_P(Products, TilesCoverSizesThatTheyDoNotDivide) {
 TEST_P(Products, LargeOnesKeepABlockOfSumsInEachThread) {
   const Matmul matmul{35, 257, 9, 259};
   Sketch s = matmul.sketch();
-  EXPECT_TRUE(contains(codegen::gpu::generate(s.kernel, device->language(), "f").text, "sums[8][8]"));
+  EXPECT_TRUE(mentions(codegen::gpu::generate(s.kernel, device->language(), "f").text, {"sums[8][8]"}));
   run(s);
   EXPECT_TRUE(are_close(s.tensors[3], matmul.by_hand(s)));
 }
