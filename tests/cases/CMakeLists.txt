@@ -1,2 +1,4 @@
 cleave_test(cases USES api)
-add_dependencies(cases_test cleave_plugins)
+if(TARGET cleave_nvrtc)
+  add_dependencies(cases_test cuda_stand_in)
+endif()

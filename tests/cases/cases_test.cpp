@@ -28,7 +28,7 @@ struct Job {
   /// "json/gate".
   std::string name;
   fs::path model;
-  /// "cpu", "opencl", or "split" for branches and bodies on OpenCL and the rest on the cpu.
+  /// "cpu", "opencl", "cuda", or "split" for branches and bodies on OpenCL and the rest on the cpu.
   std::string placement;
 };
 
@@ -55,7 +55,7 @@ std::vector<Job> all_jobs() {
   }
   std::vector<Job> jobs;
   for (const auto& [name, model] : models) {
-    for (const char* placement : {"cpu", "opencl", "split"}) jobs.push_back({name, model, placement});
+    for (const char* placement : {"cpu", "opencl", "cuda", "split"}) jobs.push_back({name, model, placement});
   }
   return jobs;
 }
@@ -76,7 +76,7 @@ std::string known_gap(const Job& job) {
 }
 
 api::PlanOptions plan_options(const api::Model& model, const std::string& placement) {
-  api::PlanOptions options{.device = placement == "opencl" ? kDevice : "cpu"};
+  api::PlanOptions options{.device = placement == "split" ? "cpu" : placement};
   if (placement != "split") return options;
   for (const partition::Region& region : partition::partition(*model.graph).regions) {
     if (region.kind == partition::Kind::Branch || region.kind == partition::Kind::Body) {
@@ -151,7 +151,8 @@ TEST_P(Case, GivesItsExpectedOutputs) {
   const Job& job = GetParam();
   const std::string gap = known_gap(job);
   if (gap.starts_with("slow:")) GTEST_SKIP() << gap;
-  if (job.placement != "cpu" && !runtime::Plugins().find(kDevice)) GTEST_SKIP() << "there is no " << kDevice;
+  const std::string device = job.placement == "split" ? kDevice : job.placement;
+  if (device != "cpu" && !runtime::Plugins().find(device)) GTEST_SKIP() << "there is no " << device;
   try {
     run_case(job);
   } catch (const Error& error) {

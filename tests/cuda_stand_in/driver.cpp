@@ -131,12 +131,12 @@ void close(CUctx_st& context) {
 
 }  // namespace
 
-void set_memory(std::size_t bytes) {
+void stand_in_set_memory(std::size_t bytes) {
   const std::lock_guard lock(machine().mutex);
   machine().memory_bytes = bytes;
 }
 
-void fail_next_kernel() {
+void stand_in_fail_next_kernel() {
   const std::lock_guard lock(machine().mutex);
   machine().fails_next_kernel = true;
 }

@@ -14,9 +14,12 @@ namespace cleave::stand_in {
 
 constexpr std::size_t kMemoryBytes = std::size_t{6} << 30;
 
+// Tests find these with dlsym, since the library is preloaded and not linked.
+extern "C" {
 /// Gives each GPU this much memory.
-void set_memory(std::size_t bytes);
+void stand_in_set_memory(std::size_t bytes);
 /// The next kernel fails when it runs. As on hardware, its context then fails every call until it is closed.
-void fail_next_kernel();
+void stand_in_fail_next_kernel();
+}
 
 }  // namespace cleave::stand_in

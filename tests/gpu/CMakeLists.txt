@@ -1,6 +1,8 @@
 cleave_test(gpu USES codegen_gpu runtime PRIVATE ${CMAKE_DL_LIBS})
-if(TARGET cuda_stand_in)
-  target_link_libraries(gpu_test PRIVATE cuda_stand_in cleave_nvrtc)
+if(TARGET cleave_nvrtc)
+  target_link_libraries(gpu_test PRIVATE cleave_nvrtc)
+  target_compile_definitions(gpu_test PRIVATE CLEAVE_HAS_NVRTC)
+  add_dependencies(gpu_test cuda_stand_in)
 endif()
 
 # Simulates every work-item, and reports races and accesses out of bounds, which PoCL would let pass.

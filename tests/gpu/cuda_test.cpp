@@ -1,7 +1,8 @@
 #include "gpu/products.h"
 
-#ifdef CLEAVE_HAS_CUDA
+#ifdef CLEAVE_HAS_NVRTC
 
+#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include "codegen/gpu/generate.h"
@@ -10,29 +11,46 @@
 namespace cleave {
 namespace {
 
-class Cuda : public OnDevice {
-  void TearDown() override { stand_in::set_memory(stand_in::kMemoryBytes); }
-};
-INSTANTIATE_TEST_SUITE_P(SecondGpu, Cuda, testing::Values("cuda:1"));
+template <typename Function>
+Function* preloaded(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+}
 
-TEST_P(Cuda, ListsEachGpuAndWhyOneCannotBeUsed) {
+class StandIn : public OnDevice {
+ protected:
+  void SetUp() override {
+    if (set_memory == nullptr) GTEST_SKIP() << "the stand-in driver is not preloaded";
+    OnDevice::SetUp();
+  }
+  void TearDown() override {
+    if (set_memory != nullptr) set_memory(stand_in::kMemoryBytes);
+  }
+
+  using SetMemory = decltype(stand_in::stand_in_set_memory);
+  using FailNextKernel = decltype(stand_in::stand_in_fail_next_kernel);
+  SetMemory* set_memory = preloaded<SetMemory>("stand_in_set_memory");
+  FailNextKernel* fail_next_kernel = preloaded<FailNextKernel>("stand_in_fail_next_kernel");
+};
+INSTANTIATE_TEST_SUITE_P(SecondGpu, StandIn, testing::Values("cuda:1"));
+
+TEST_P(StandIn, ListsEachGpuAndWhyOneCannotBeUsed) {
   EXPECT_EQ(plugins.find("gpu").value().name, "cuda:0");
   EXPECT_EQ(device->info().description, "stand-in sm_75");
   EXPECT_TRUE(mentions(failure_of([&] { plugins.open("cuda:2"); }), {"cannot compile for sm_35"}));
 }
 
-TEST_P(Cuda, GivesIdleBuffersBackBeforeItRunsOutOfMemory) {
-  stand_in::set_memory(1 << 20);
+TEST_P(StandIn, GivesIdleBuffersBackBeforeItRunsOutOfMemory) {
+  set_memory(1 << 20);
   device->upload(device->allocate(600'000), "abcd", 4);
   const runtime::DeviceBuffer kept = device->allocate(800'000);
   EXPECT_TRUE(mentions(failure_of([&] { device->allocate(600'000); }), {"3: cuda:1: out of memory"}));
   EXPECT_TRUE(device->allocate(1000));
 }
 
-TEST_P(Cuda, AFailedKernelFailsTheRunAndAReopenedDeviceWorks) {
+TEST_P(StandIn, AFailedKernelFailsTheRunAndAReopenedDeviceWorks) {
   const Matmul matmul{1, 2, 3, 4};
   Sketch s = matmul.sketch();
-  stand_in::fail_next_kernel();
+  fail_next_kernel();
   const std::string message = failure_of([&] { run(s); });
   EXPECT_TRUE(mentions(message, {"3: cuda:1: cuEventSynchronize failed with CUDA_ERROR_LAUNCH_FAILED"}));
   device = nullptr;
@@ -85,6 +103,6 @@ TEST(Nvrtc, TheLargestTilesStayInRegisters) {
 
 #else
 
-TEST(Cuda, RunsOnTheStandInDriver) { GTEST_SKIP() << "there was no CUDA Toolkit to build with"; }
+TEST(Nvrtc, TheLargestTilesStayInRegisters) { GTEST_SKIP() << "there was no CUDA Toolkit to build with"; }
 
 #endif

@@ -42,7 +42,7 @@ class Sketch {
   std::vector<Tensor> tensors;
 };
 
-/// A suite that runs on OpenCL, and on CUDA through the stand-in driver.
+/// A suite that runs on OpenCL, and on CUDA where there is a GPU or the stand-in driver.
 class OnDevice : public testing::TestWithParam<std::string> {
  protected:
   static constexpr std::int64_t kFirstFault = 40;
