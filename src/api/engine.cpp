@@ -66,12 +66,16 @@ class Engine::State {
       const auto& [value, from, to] = route;
       counts.transfers.push_back({value, from, to, traffic.count, traffic.bytes});
     }
+    for (const auto& [work, time] : total_.times) {
+      const auto& [node, device, loops] = work;
+      counts.kernels.push_back({node, device, loops, time.runs, time.seconds, time.operations});
+    }
     return counts;
   }
 
  private:
   runtime::Tally empty_tally() const {
-    return {std::vector<std::int64_t>(graph_->block_count),
+    return {options_.time, std::vector<std::int64_t>(graph_->block_count),
             std::vector<std::int64_t>(options_.devices.size())};
   }
 
@@ -130,6 +134,10 @@ class Engine::State {
     for (const auto& [route, traffic] : tally.transfers) {
       total_.transfers[route].count += traffic.count;
       total_.transfers[route].bytes += traffic.bytes;
+    }
+    for (const auto& [work, time] : tally.times) {
+      runtime::Tally::Time& total = total_.times[work];
+      total = {total.runs + time.runs, total.seconds + time.seconds, total.operations + time.operations};
     }
   }
 

@@ -28,6 +28,8 @@ struct EngineOptions {
   bool reference = false;
   /// Compiles in the counters that `Engine::counts` reports.
   bool count = false;
+  /// With `count`, also times each kernel, which slows the calls.
+  bool time = false;
   /// The longest that one call may run.
   std::optional<std::chrono::duration<double>> timeout;
 };
@@ -42,11 +44,22 @@ struct Counts {
     std::int64_t bytes = 0;
   };
 
+  struct Kernel {
+    /// The id of the node that it does most for, or -1.
+    std::int32_t node = -1;
+    std::int32_t device = 0;
+    std::string loops;
+    std::int64_t runs = 0;
+    double seconds = 0;
+    double operations = 0;
+  };
+
   /// How often each of the graph's blocks was entered, by id.
   std::vector<std::int64_t> blocks;
   /// By device.
   std::vector<std::int64_t> launches;
   std::vector<Transfer> transfers;
+  std::vector<Kernel> kernels;
   std::int64_t compilations = 0;
 };
 

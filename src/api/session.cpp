@@ -25,7 +25,8 @@ EngineOptions engine_options(const place::Plan& plan, const SessionOptions& opti
   EngineOptions engine{.placement = plan.node_devices,
                        .threads = options.threads,
                        .reference = options.reference,
-                       .count = options.stats,
+                       .count = options.stats || options.breakdown,
+                       .time = options.breakdown,
                        .timeout = options.timeout};
   for (std::size_t id = 1; id < plan.devices.size(); ++id)
     engine.devices.push_back(plugins.open(plan.devices[id]));
@@ -55,6 +56,8 @@ std::vector<NamedTensor> Session::name_outputs(std::span<const Tensor> outputs) 
     named.push_back({plan_.graph->output_names[i], outputs[i]});
   return named;
 }
+
+Breakdown Session::breakdown() const { return break_down(plan_, engine_.counts()); }
 
 Stats Session::stats() const {
   const Counts counts = engine_.counts();

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "api/breakdown.h"
 #include "api/engine.h"
 #include "api/model.h"
 #include "api/planning.h"
@@ -23,6 +24,8 @@ struct SessionOptions {
   bool reference = false;
   /// Compiles in the counters that `Session::stats` needs.
   bool stats = false;
+  /// Times each kernel, for `Session::breakdown`.
+  bool breakdown = false;
   /// The longest that one call may run.
   std::optional<std::chrono::duration<double>> timeout;
 };
@@ -69,6 +72,8 @@ class Session {
   const place::Plan& plan() const { return plan_; }
   /// Needs SessionOptions::stats.
   Stats stats() const;
+  /// Needs SessionOptions::breakdown.
+  Breakdown breakdown() const;
 
  private:
   std::string path_;

@@ -62,6 +62,17 @@ Timings time_calls(api::Session& session, const std::vector<std::vector<Tensor>>
   return timings;
 }
 
+/// In a session of its own, because reading the clock around each kernel slows the calls.
+api::Breakdown measure_breakdown(const api::Model& model, const Arguments& arguments,
+                                 const std::vector<std::vector<Tensor>>& calls) {
+  api::SessionOptions options = arguments.session;
+  options.breakdown = true;
+  api::Session session(model, options);
+  for (const std::vector<Tensor>& inputs : calls) session.run(inputs);
+  time_calls(session, calls, Seconds(arguments.seconds), kMinRuns);
+  return session.breakdown();
+}
+
 /// getrusage would include the peak of the process that started this one.
 double peak_resident_megabytes() {
   constexpr std::string_view kKey = "VmHWM:";
@@ -89,15 +100,22 @@ void bench(const Arguments& arguments) {
   const double p99 = timings.quantile(0.99);
   const double peak = peak_resident_megabytes();
   const auto number = [](double value) { return fmt::format("{:.3f}", value); };
-  arguments.console.result(fmt::format("median {:.2f} us, min {:.2f} us, p99 {:.2f} us over {} runs\nfirst "
-                                       "result after {:.0f} ms, peak memory {:.0f} MiB\n",
-                                       median, timings.min(), p99, timings.runs(), first_result_ms, peak),
-                           json_object({{"median_us", number(median)},
-                                        {"min_us", number(timings.min())},
-                                        {"p99_us", number(p99)},
-                                        {"runs", std::to_string(timings.runs())},
-                                        {"first_result_ms", number(first_result_ms)},
-                                        {"peak_rss_mb", number(peak)}}));
+  std::string text = fmt::format(
+      "median {:.2f} us, min {:.2f} us, p99 {:.2f} us over {} runs\nfirst "
+      "result after {:.0f} ms, peak memory {:.0f} MiB\n",
+      median, timings.min(), p99, timings.runs(), first_result_ms, peak);
+  JsonMembers json{{"median_us", number(median)},
+                   {"min_us", number(timings.min())},
+                   {"p99_us", number(p99)},
+                   {"runs", std::to_string(timings.runs())},
+                   {"first_result_ms", number(first_result_ms)},
+                   {"peak_rss_mb", number(peak)}};
+  if (arguments.breakdown) {
+    const api::Breakdown breakdown = measure_breakdown(model, arguments, calls);
+    text += "\n" + to_text(breakdown);
+    json.emplace_back("breakdown", to_json(breakdown));
+  }
+  arguments.console.result(text, json_object(json));
 }
 
 }  // namespace cleave::cli

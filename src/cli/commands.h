@@ -25,6 +25,7 @@ struct Arguments {
   std::optional<formats::Format> format;
   draw::Level level = draw::Level::Regions;
   double seconds = 1;
+  bool breakdown = false;
 };
 
 /// A command that fails throws.

@@ -146,6 +146,7 @@ void add_run(CLI::App& app, Arguments& to) {
 void add_bench(CLI::App& app, Arguments& to) {
   option(app, "--seconds", "S", "Time calls for this long (default: 1)",
          [&](const std::string& text) { to.seconds = seconds(text); });
+  flag(app, "--breakdown", "Then time each region and kernel", to.breakdown);
   add_call_flags(app, to);
   add_model_flags(app, to);
   add_placement_flags(app, to);

@@ -1,5 +1,6 @@
 #include "kernel/cost.h"
 
+#include <algorithm>
 #include <map>
 
 #include "support/match.h"
@@ -22,26 +23,40 @@ std::int64_t units_of(const Expr& expr) {
       [](const auto&) -> std::int64_t { return 1; });
 }
 
-}  // namespace
-
-Dim estimate_cycles(const Kernel& kernel) {
+/// The sum of `weight` over every time that an expression is computed.
+Dim total(const Kernel& kernel, FunctionRef<std::int64_t(ExprId)> weight) {
   std::map<Symbol, Dim> extents;
-  Dim points = 1;
-  for (const Axis& axis : kernel.axes) points = points * (extents[axis.index] = axis.extent);
+  for (const Axis& axis : kernel.axes) extents[axis.index] = axis.extent;
   for (const Expr& expr : kernel.exprs) {
     if (const auto* fold = expr.as<Fold>()) {
       for (const Axis& axis : fold->axes) extents[axis.index] = axis.extent;
     }
   }
-
-  Dim units = points * (kMemoryUnits * std::ssize(kernel.stores));
+  Dim sum = 0;
   const std::vector<std::vector<Symbol>> axes = free_axes(kernel);
   for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
-    Dim count = units_of(kernel.exprs[id]);
+    Dim count = weight(id);
     for (const Symbol axis : axes[id]) count = count * extents.at(axis);
-    units = units + count;
+    sum = sum + count;
   }
-  return floor_div(units, kUnitsPerCycle);
+  return sum;
+}
+
+}  // namespace
+
+Dim estimate_cycles(const Kernel& kernel) {
+  const Dim stores = extent_of(kernel.axes) * (kMemoryUnits * std::ssize(kernel.stores));
+  return floor_div(stores + total(kernel, [&](ExprId id) { return units_of(kernel.exprs[id]); }),
+                   kUnitsPerCycle);
+}
+
+Dim count_operations(const Kernel& kernel) {
+  return total(kernel, [&](ExprId id) {
+    const auto folds_it = [&](const Expr& expr) {
+      return expr.as<Fold>() != nullptr && expr.as<Fold>()->operand == id;
+    };
+    return std::ranges::count_if(kernel.exprs, folds_it) + (kernel.exprs[id].as<Apply>() != nullptr ? 1 : 0);
+  });
 }
 
 }  // namespace cleave::kernel

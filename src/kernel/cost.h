@@ -8,4 +8,7 @@ namespace cleave::kernel {
 /// telling small kernels from large ones, and no more.
 Dim estimate_cycles(const Kernel& kernel);
 
+/// The arithmetic operations that it does, over its parameters. A multiply-add is two.
+Dim count_operations(const Kernel& kernel);
+
 }  // namespace cleave::kernel

@@ -15,6 +15,12 @@ const Dim* dim_of(const Expr& expr) {
 
 }  // namespace
 
+Dim extent_of(std::span<const Axis> axes) {
+  Dim extent = 1;
+  for (const Axis& axis : axes) extent = extent * axis.extent;
+  return extent;
+}
+
 std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr) {
   using Ids = std::vector<ExprId>;
   Ids inputs = match(

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -120,6 +121,9 @@ struct Kernel {
   int fault_count = 0;
 };
 
+/// The number of points that the axes span.
+Dim extent_of(std::span<const Axis> axes);
+
 /// The expressions that `expr` reads, with its guard and the Lookups whose symbols it mentions.
 std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr);
 
@@ -132,5 +136,8 @@ std::vector<std::vector<Symbol>> free_axes(const Kernel& kernel);
 
 /// Complete: kernels with the same text do the same.
 std::string to_string(const Kernel& kernel);
+
+/// The loops alone: "56 x 56 x 64, sum over 3 x 192".
+std::string describe_loops(const Kernel& kernel);
 
 }  // namespace cleave::kernel

@@ -45,6 +45,20 @@ std::string spell(const Expr& expr) {
 
 }  // namespace
 
+std::string describe_loops(const Kernel& kernel) {
+  const auto sizes = [](const std::vector<Axis>& axes) {
+    return axes.empty() ? "1" : join(axes, " x ", [](const Axis& axis) {
+      return axis.extent.is_constant() ? to_string(axis.extent) : "?";
+    });
+  };
+  std::string text = sizes(kernel.axes);
+  for (const Expr& expr : kernel.exprs) {
+    if (const auto* fold = expr.as<Fold>())
+      text += fmt::format(", {} over {}", name_of(fold->op), sizes(fold->axes));
+  }
+  return text;
+}
+
 std::string to_string(const Kernel& kernel) {
   std::string text = fmt::format(
       "kernel({}; {} inputs, {} parameters) {} {}\n",

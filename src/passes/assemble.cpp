@@ -69,9 +69,9 @@ class Assembler {
             program_.counter_count = std::max(program_.counter_count, count.counter + 1);
             steps.push_back({runtime::Count{count.counter}});
           },
-          [&](const ir::Call& call) { steps.push_back({call_step(instruction, call)}); },
-          [&](const ir::If&) { steps.push_back({branch_step(instruction)}); },
-          [&](const ir::Loop& loop) { steps.push_back({loop_step(instruction, loop)}); },
+          [&](const ir::Call& call) { steps.push_back({call_step(instruction, call), instruction.origin}); },
+          [&](const ir::If&) { steps.push_back({branch_step(instruction), instruction.origin}); },
+          [&](const ir::Loop& loop) { steps.push_back({loop_step(instruction, loop), instruction.origin}); },
           [&](const auto&) { add_kernels(instruction, steps); });
     }
     return steps;
@@ -100,7 +100,8 @@ class Assembler {
         return fused.arguments[parameter.id];
       });
       steps.push_back({runtime::Launch{device, static_cast<int>(kernels_.size()), fused.inputs, fused.outputs,
-                                       fused.arguments, static_cast<int>(program_.faults.size()), cycles}});
+                                       fused.arguments, static_cast<int>(program_.faults.size()), cycles},
+                       fused.origin >= 0 ? fused.origin : instruction.origin});
       std::ranges::move(fused.faults, std::back_inserter(program_.faults));
       kernels_.push_back(std::move(fused.kernel));
     }

@@ -125,6 +125,7 @@ class Draft::Finisher {
     for (kernel::Store& store : kernel.stores)
       store.buffer = kernel.input_count + index_in(result_.outputs, store.buffer);
     kernel.fault_count = static_cast<int>(draft_.faults_.size());
+    result_.origin = draft_.origin;
     result_.faults = draft_.faults_;
     result_.checks = draft_.checks_;
 

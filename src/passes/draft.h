@@ -15,6 +15,8 @@ using Position = std::vector<Dim>;
 struct FusedKernel {
   kernel::Kernel kernel;
   ir::DeviceId device = ir::kHost;
+  /// The source node of its product, if it has one.
+  std::int32_t origin = -1;
   std::vector<ir::ValueId> inputs;
   std::vector<ir::ValueId> outputs;
   std::vector<Dim> arguments;
@@ -56,6 +58,7 @@ class Draft {
   /// Every reserved expression must have been defined.
   FusedKernel finish() const;
 
+  std::int32_t origin = -1;
   bool serial = false;
   bool has_fold = false;
   ExprId product = kernel::kNoExpr;

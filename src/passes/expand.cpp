@@ -85,6 +85,7 @@ ExprId expand_contract(const Expander& x, const Instruction& instruction, const 
   const bool sums = !fold.axes.empty();
   const ExprId result = add_fold(x, type, std::move(fold));
   if (sums && x.draft.points() != 1) x.draft.product = result;
+  x.draft.origin = instruction.origin;
   return result;
 }
 

@@ -158,6 +158,14 @@ void Frame::count_launch(DeviceId device) {
   ++tally->launches[device];
 }
 
+void Frame::count_time(const Tally::Work& work, double seconds, double operations) {
+  const std::lock_guard guard(tally_mutex_);
+  Tally::Time& time = tally->times[work];
+  ++time.runs;
+  time.seconds += seconds;
+  time.operations += operations;
+}
+
 void Frame::count_transfer(Slot slot, DeviceId from, DeviceId to) {
   if (tally == nullptr) return;
   const std::lock_guard guard(tally_mutex_);

@@ -59,6 +59,7 @@ class Frame {
   /// Null unless the call is counted.
   Tally* tally = nullptr;
   void count_launch(DeviceId device);
+  void count_time(const Tally::Work& work, double seconds, double operations);
 
  private:
   struct Status {

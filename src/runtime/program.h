@@ -151,6 +151,8 @@ struct Native {
 
 struct Step {
   std::variant<Allocate, Take, Launch, Bind, Check, Count, Call, Branch, Loop, Native> action;
+  /// The id of the source node that it does most for, or -1.
+  std::int32_t origin = -1;
   /// Emptied after the step.
   std::vector<Slot> releases;
 
@@ -164,6 +166,13 @@ struct Step {
   }
 };
 
+/// What a breakdown of the time says of a kernel.
+struct KernelNote {
+  std::string loops;
+  /// Over the arguments.
+  Dim operations;
+};
+
 struct HostKernel {
   /// Does the tasks from `begin` up to `end`. Gives 0, or one more than the number of a fault.
   using Entry = std::int32_t (*)(void* const* buffers, const std::int64_t* arguments, std::int64_t begin,
@@ -172,6 +181,7 @@ struct HostKernel {
   Entry entry = nullptr;
   /// Over the arguments. Tasks are independent.
   Dim tasks;
+  KernelNote note;
 };
 
 struct DeviceKernel {
@@ -180,6 +190,7 @@ struct DeviceKernel {
   /// Over the arguments.
   Dim groups;
   bool can_fault = false;
+  KernelNote note;
 };
 
 /// Gives 0, or one more than an index into Program::faults. It returns early once `stop` is set.

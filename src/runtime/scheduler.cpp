@@ -1,6 +1,7 @@
 #include "runtime/scheduler.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <limits>
 
@@ -9,6 +10,8 @@
 
 namespace cleave::runtime {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 class Scheduler {
  public:
@@ -27,8 +30,27 @@ class Scheduler {
 
  private:
   void run_step(const Step& step) {
+    const bool timed = frame_.tally != nullptr && frame_.tally->timed;
+    const Clock::time_point start = timed ? Clock::now() : Clock::time_point();
     std::visit([&](const auto& action) { run(action, step); }, step.action);
+    if (timed) record_time(step, start);
     release(step.releases);
+  }
+
+  void record_time(const Step& step, Clock::time_point start) {
+    const auto* launch = step.as<Launch>();
+    const DeviceId device = launch != nullptr ? launch->device : kHost;
+    if (device != kHost) frame_.device(device).finish();
+    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    if (launch != nullptr) {
+      const KernelNote& note = device == kHost ? program_.host_kernels[launch->kernel].note
+                                               : program_.device_kernels[launch->kernel].note;
+      const std::int64_t operations = note.operations.evaluate(evaluate(launch->arguments, frame_.symbols()));
+      frame_.count_time({step.origin, device, note.loops}, seconds, static_cast<double>(operations));
+    } else if (step.as<Native>() != nullptr || step.as<Call>() != nullptr) {
+      frame_.count_time({step.origin, kHost, step.as<Call>() != nullptr ? "routine" : "native control flow"},
+                        seconds, 0);
+    }
   }
 
   void run(const Allocate& allocate, const Step& /*step*/) {

@@ -19,10 +19,21 @@ struct Tally {
     std::int64_t bytes = 0;
   };
 
+  /// A source node's id, a device, and what ran there for it.
+  using Work = std::tuple<std::int32_t, DeviceId, std::string>;
+  struct Time {
+    std::int64_t runs = 0;
+    double seconds = 0;
+    double operations = 0;
+  };
+
+  /// Times each kernel, waiting for those on devices to end.
+  bool timed = false;
   std::vector<std::int64_t> counters;
   /// By device.
   std::vector<std::int64_t> launches;
   std::map<Route, Traffic> transfers;
+  std::map<Work, Time> times;
 };
 
 }  // namespace cleave::runtime

@@ -11,6 +11,7 @@
 #include "codegen/cpu/machine.h"
 #include "codegen/cpu/native.h"
 #include "codegen/cpu/pack.h"
+#include "kernel/cost.h"
 #include "runtime/footprint.h"
 
 namespace cleave::codegen::cpu {
@@ -37,6 +38,13 @@ std::vector<Plan> plan_launches(runtime::Program& program, std::span<const kerne
     packer.pack(plans[launch.kernel], launch);
   });
   return plans;
+}
+
+runtime::KernelNote note_on(const Plan& plan) {
+  const auto* tiling = std::get_if<Tiling>(&plan.shape);
+  const std::string tiles =
+      tiling != nullptr ? fmt::format(", in tiles of {} x {}", tiling->rows, tiling->width()) : "";
+  return {describe_loops(plan.kernel) + tiles, count_operations(plan.kernel)};
 }
 
 /// Deals the functions out to one module for each thread.
@@ -69,7 +77,7 @@ void compile(runtime::Program& program, std::span<const kernel::Kernel> kernels,
     const auto [entry, is_new] = distinct.try_emplace(to_string(plan), distinct.size());
     launch.kernel = entry->second;
     if (!is_new) return;
-    program.host_kernels.push_back({.tasks = plan.tasks});
+    program.host_kernels.push_back({.tasks = plan.tasks, .note = note_on(plan)});
     writers.emplace_back([&plan](Code& code, const std::string& name) { emit_kernel(code, plan, name); });
   });
   for (const NativeUnit& unit : natives) {

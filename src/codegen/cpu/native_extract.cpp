@@ -88,7 +88,7 @@ void extract_from(const runtime::Program& program, runtime::Block& block, std::v
                                list(footprint.fills),           list(footprint.read_symbols),
                                list(footprint.written_symbols), cycles_of(step)};
     for (const Slot output : call.outputs) steps.push_back({runtime::Allocate{output}});
-    steps.push_back({call});
+    steps.push_back({call, step.origin});
     units.push_back({std::move(step), call});
   }
   block.steps = std::move(steps);

@@ -194,12 +194,6 @@ Nest plan_nest(const Kernel& kernel, const std::vector<bool>& constant, const Ta
 
 }  // namespace
 
-Dim extent_of(const std::vector<Axis>& axes) {
-  Dim extent = 1;
-  for (const Axis& axis : axes) extent = extent * axis.extent;
-  return extent;
-}
-
 Dim stride_of(const Load& load, const Axis& axis) { return load.offset.coefficient(axis.index).value(); }
 
 TileCounts count_tiles(const Kernel& kernel, const Tiling& tiling) {
@@ -215,8 +209,7 @@ Plan plan_kernel(Kernel kernel, const std::vector<bool>& constant, const Target&
   }
   const Nest nest = plan_nest(kernel, constant, target);
   // With no points there is no task, so that what is hoisted out of the loops is not read either.
-  Dim tasks =
-      min(extent_of(kernel.axes), 1) * extent_of({kernel.axes.begin(), kernel.axes.begin() + nest.task_axes});
+  Dim tasks = min(extent_of(kernel.axes), 1) * extent_of(std::span(kernel.axes).first(nest.task_axes));
   if (nest.chunk != 0) tasks = tasks * ceil_div(kernel.axes.back().extent, nest.chunk);
   return {std::move(kernel), nest, tasks};
 }

@@ -62,7 +62,6 @@ Plan plan_kernel(kernel::Kernel kernel, const std::vector<bool>& constant, const
 /// Plans with the same text have the same code.
 std::string to_string(const Plan& plan);
 
-Dim extent_of(const std::vector<kernel::Axis>& axes);
 /// The distance between a Load's elements along an axis.
 Dim stride_of(const kernel::Load& load, const kernel::Axis& axis);
 

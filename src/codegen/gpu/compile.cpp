@@ -5,6 +5,7 @@
 #include <map>
 
 #include "codegen/gpu/generate.h"
+#include "kernel/cost.h"
 #include "runtime/footprint.h"
 
 namespace cleave::codegen::gpu {
@@ -23,7 +24,11 @@ void compile(runtime::Program& program, std::span<const kernel::Kernel> kernels,
     if (!is_new) return;
     const Function function = generate(kernel, device.language(), name_of(entry->second));
     source += function.text;
-    program.device_kernels.push_back({{}, function.group_size, function.groups, kernel.fault_count > 0});
+    program.device_kernels.push_back({{},
+                                      function.group_size,
+                                      function.groups,
+                                      kernel.fault_count > 0,
+                                      {describe_loops(kernel), count_operations(kernel)}});
   });
   if (distinct.empty()) return;
 
