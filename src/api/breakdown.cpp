@@ -33,7 +33,7 @@ double gflops(const Breakdown::Kernel& kernel) {
 }  // namespace
 
 Breakdown break_down(const place::Plan& plan, const Counts& counts) {
-  const auto calls = static_cast<double>(std::max<std::int64_t>(counts.blocks.at(plan.graph->body.id), 1));
+  const auto calls = static_cast<double>(std::max<std::int64_t>(counts.calls, 1));
   std::map<std::int32_t, Source> sources = sources_by_node(plan);
   std::map<std::string, double> regions;
   std::map<std::tuple<std::string, std::string, std::int32_t>, Breakdown::Kernel> kernels;

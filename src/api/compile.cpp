@@ -11,6 +11,8 @@
 #include "passes/layout.h"
 #include "passes/lifetimes.h"
 #include "passes/tasks.h"
+#include "passes/tile_loops.h"
+#include "passes/winograd.h"
 
 namespace cleave::api {
 
@@ -20,10 +22,14 @@ passes::Assembly plan_kernels(ir::Function function) {
   ir::verify(function, "removing dead code");
   passes::hoist_invariants(function);
   ir::verify(function, "hoisting");
+  passes::tile_loops(function);
+  ir::verify(function, "tiling loops");
   const passes::Layouts layouts = passes::choose_layouts(function);
   passes::remove_dead_code(function);
   ir::verify(function, "choosing layouts");
-  return passes::assemble(function, passes::fuse(function, layouts));
+  passes::Assembly assembly = passes::assemble(function, passes::fuse(function, layouts));
+  passes::use_winograd(assembly);
+  return assembly;
 }
 
 runtime::Program compile(ir::Function function, const runtime::Devices& devices,

@@ -45,14 +45,15 @@ class Engine::State {
 
   std::vector<Tensor> run(std::span<const Tensor> inputs) {
     const std::shared_ptr<Variant> variant = variant_for(inputs);
-    runtime::Tally tally = options_.count ? empty_tally() : runtime::Tally();
+    const bool tallies = options_.count || options_.time;
+    runtime::Tally tally = tallies ? empty_tally() : runtime::Tally();
     const Alarm alarm(options_.timeout);
     try {
       std::vector<Tensor> outputs =
           variant->executable
-              ? variant->executable->run(inputs, workers_, alarm.rung(), options_.count ? &tally : nullptr)
+              ? variant->executable->run(inputs, workers_, alarm.rung(), tallies ? &tally : nullptr)
               : interpret(*variant->function, inputs, alarm, tally);
-      if (options_.count) record(tally);
+      if (tallies) record(tally);
       return lower::outputs_from(*graph_, std::move(outputs));
     } catch (const runtime::Stopped&) {
       fail_run("the run passed its timeout of {} s", options_.timeout->count());
@@ -61,7 +62,10 @@ class Engine::State {
 
   Counts counts() const {
     const std::shared_lock guard(mutex_);
-    Counts counts{.blocks = total_.counters, .launches = total_.launches, .compilations = compilations_};
+    Counts counts{.blocks = total_.counters,
+                  .launches = total_.launches,
+                  .calls = calls_,
+                  .compilations = compilations_};
     for (const auto& [route, traffic] : total_.transfers) {
       const auto& [value, from, to] = route;
       counts.transfers.push_back({value, from, to, traffic.count, traffic.bytes});
@@ -129,6 +133,7 @@ class Engine::State {
 
   void record(const runtime::Tally& tally) {
     const std::lock_guard guard(mutex_);
+    ++calls_;
     add_to(total_.counters, tally.counters);
     add_to(total_.launches, tally.launches);
     for (const auto& [route, traffic] : tally.transfers) {
@@ -152,6 +157,7 @@ class Engine::State {
   mutable std::shared_mutex mutex_;
   std::deque<std::shared_ptr<Variant>> variants_;
   runtime::Tally total_;
+  std::int64_t calls_ = 0;
   std::int64_t compilations_ = 0;
 };
 

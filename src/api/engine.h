@@ -28,7 +28,7 @@ struct EngineOptions {
   bool reference = false;
   /// Compiles in the counters that `Engine::counts` reports.
   bool count = false;
-  /// With `count`, also times each kernel, which slows the calls.
+  /// Times each kernel, which slows the calls.
   bool time = false;
   /// The longest that one call may run.
   std::optional<std::chrono::duration<double>> timeout;
@@ -60,6 +60,7 @@ struct Counts {
   std::vector<std::int64_t> launches;
   std::vector<Transfer> transfers;
   std::vector<Kernel> kernels;
+  std::int64_t calls = 0;
   std::int64_t compilations = 0;
 };
 

@@ -25,7 +25,7 @@ EngineOptions engine_options(const place::Plan& plan, const SessionOptions& opti
   EngineOptions engine{.placement = plan.node_devices,
                        .threads = options.threads,
                        .reference = options.reference,
-                       .count = options.stats || options.breakdown,
+                       .count = options.stats,
                        .time = options.breakdown,
                        .timeout = options.timeout};
   for (std::size_t id = 1; id < plan.devices.size(); ++id)

@@ -44,6 +44,23 @@ std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr) {
   return inputs;
 }
 
+void drop_unread_inputs(Kernel& kernel, std::vector<std::int32_t>& inputs) {
+  for (int buffer = kernel.input_count - 1; buffer >= 0; --buffer) {
+    const auto reads = [&](const Expr& expr) {
+      return expr.as<Load>() != nullptr && expr.as<Load>()->buffer == buffer;
+    };
+    if (std::ranges::any_of(kernel.exprs, reads)) continue;
+    inputs.erase(inputs.begin() + buffer);
+    kernel.buffers.erase(kernel.buffers.begin() + buffer);
+    --kernel.input_count;
+    for (Store& store : kernel.stores) --store.buffer;
+    for (Expr& expr : kernel.exprs) {
+      if (auto* load = std::get_if<Load>(&expr.node); load != nullptr && load->buffer > buffer)
+        --load->buffer;
+    }
+  }
+}
+
 void for_each_dim(Kernel& kernel, FunctionRef<void(Dim&)> action) {
   for (Axis& axis : kernel.axes) action(axis.extent);
   for (Expr& expr : kernel.exprs) {

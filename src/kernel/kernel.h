@@ -114,6 +114,8 @@ struct Kernel {
   std::vector<Store> stores;
   /// Stores may collide, so the points must be visited in order.
   bool serial = false;
+  /// Stores collide only between points that agree in this many outer axes. Only on the host.
+  std::optional<int> independent_axes;
   /// A sum of `Load * Load`, both unguarded and with no Lookup, that depends on every axis: a matrix product
   /// or a convolution. It is then the only Fold. A backend may tile it, or treat it as any other.
   ExprId product = kNoExpr;
@@ -126,6 +128,9 @@ Dim extent_of(std::span<const Axis> axes);
 
 /// The expressions that `expr` reads, with its guard and the Lookups whose symbols it mentions.
 std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr);
+
+/// Removes the input buffers that no Load reads, and their entries in `inputs`.
+void drop_unread_inputs(Kernel& kernel, std::vector<std::int32_t>& inputs);
 
 /// Calls `action` on every extent, offset and Index.
 void for_each_dim(Kernel& kernel, FunctionRef<void(Dim&)> action);

@@ -108,7 +108,10 @@ class TaskFinder {
     std::size_t count = 0;
     for (std::size_t i = 0; i < own.size() && count < kMostPivots; ++i) {
       const Step& step = block_.steps[i];
-      const bool is_long = step.as<runtime::Launch>() == nullptr && cycles_of(step) >= kTaskCycles;
+      const auto* native = step.as<runtime::Native>();
+      const bool is_shared =
+          step.as<runtime::Launch>() != nullptr || (native != nullptr && native->tasks > 1);
+      const bool is_long = !is_shared && cycles_of(step) >= kTaskCycles;
       const bool waits = !is_on_device(step) && std::ranges::any_of(dependencies_[i], [&](int earlier) {
         return is_on_device(block_.steps[earlier]);
       });

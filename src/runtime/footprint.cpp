@@ -49,40 +49,30 @@ class Collector {
 
   void visit(const Block& block) {
     for (const Step& step : block.steps) visit(step, /*nested=*/true);
-    read(block.results);
     assign(block.assignments);
   }
 
   void visit(const Loop& loop, bool nested) {
     if (loop.trips) read(*loop.trips);
-    if (loop.first_predicate) result_.reads.insert(*loop.first_predicate);
     result_.written_symbols.insert(loop.iteration);
     assign(loop.first_assignments);
-    read(loop.initial);
     fill(loop.parameters, /*nested=*/true);
     visit(loop.body);
-    read(kept_by_body(loop));
     fill(loop.results, nested);
     for (const Stack& stack : loop.stacks) fill({stack.result}, nested);
   }
 
   void visit(const Step& step, bool nested) {
+    read(slots_read_directly(step));
     match(
         step.action, [&](const Allocate& allocate) { fill({allocate.slot}, nested); },
-        [&](const Take& take) {
-          result_.reads.insert(take.from);
-          fill({take.to}, nested);
-        },
+        [&](const Take& take) { fill({take.to}, nested); },
         [&](const Launch& launch) {
-          read(launch.inputs);
           write(launch.outputs);
           read(launch.arguments);
           read(launch.cycles);
         },
-        [&](const Bind& bind) {
-          result_.reads.insert(bind.slot);
-          write(bind.symbols);
-        },
+        [&](const Bind& bind) { write(bind.symbols); },
         [&](const Check& check) {
           read(check.condition.value);
           read(program_.faults[check.fault].values);
@@ -91,21 +81,18 @@ class Collector {
         },
         [](const Count&) {},
         [&](const Call& call) {
-          read(call.inputs);
           for (const Shape& shape : call.input_shapes) read(shape);
           fill(call.outputs, nested);
           write(call.symbols);
           result_.has_effects = result_.has_effects || call.routine->has_effects;
         },
         [&](const Branch& branch) {
-          result_.reads.insert(branch.predicate);
           visit(branch.on_true);
           visit(branch.on_false);
           fill(branch.results, nested);
         },
         [&](const Loop& loop) { visit(loop, nested); },
         [&](const Native& native) {
-          read(native.inputs);
           write(native.outputs);
           result_.read_symbols.insert(native.read_symbols.begin(), native.read_symbols.end());
           write(native.written_symbols);
@@ -132,6 +119,26 @@ std::int64_t cycles_of(const Block& block) {
 }  // namespace
 
 Footprint footprint_of(const Program& program, const Step& step) { return Collector(program).finish(step); }
+
+std::vector<Slot> slots_read_directly(const Step& step) {
+  using Slots = std::vector<Slot>;
+  const auto joined = [](Slots a, const Slots& b) {
+    a.insert(a.end(), b.begin(), b.end());
+    return a;
+  };
+  return match(
+      step.action, [](const Take& take) { return Slots{take.from}; },
+      [](const Bind& bind) { return Slots{bind.slot}; }, [](const Launch& launch) { return launch.inputs; },
+      [](const Call& call) { return call.inputs; }, [](const Native& native) { return native.inputs; },
+      [&](const Branch& branch) {
+        return joined(joined({branch.predicate}, branch.on_true.results), branch.on_false.results);
+      },
+      [&](const Loop& loop) {
+        return joined(joined(loop.first_predicate ? Slots{*loop.first_predicate} : Slots(), loop.initial),
+                      kept_by_body(loop));
+      },
+      [](const auto&) { return Slots(); });
+}
 
 std::vector<Slot> kept_by_body(const Loop& loop) {
   std::vector<Slot> kept = loop.body.results;

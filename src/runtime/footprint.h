@@ -24,6 +24,9 @@ struct Footprint {
 
 Footprint footprint_of(const Program& program, const Step& step);
 
+/// The slots that the step reads or its blocks return, leaving out those that only the steps inside it read.
+std::vector<Slot> slots_read_directly(const Step& step);
+
 /// The slots that are read after the loop's body has run.
 std::vector<Slot> kept_by_body(const Loop& loop);
 

@@ -147,6 +147,8 @@ struct Native {
   std::vector<Symbol> read_symbols;
   std::vector<Symbol> written_symbols;
   std::int64_t cycles = 0;
+  /// Above 1, it is a loop of this many iterations that threads may share.
+  std::int64_t tasks = 1;
 };
 
 struct Step {
@@ -193,9 +195,10 @@ struct DeviceKernel {
   KernelNote note;
 };
 
-/// Gives 0, or one more than an index into Program::faults. It returns early once `stop` is set.
+/// Does the tasks from `begin` up to `end`. Gives 0, or one more than an index into Program::faults. It
+/// returns early once `stop` is set.
 using NativeEntry = std::int32_t (*)(void* const* buffers, std::int64_t* symbols, std::int64_t* counters,
-                                     const std::atomic<bool>* stop);
+                                     const std::atomic<bool>* stop, std::int64_t begin, std::int64_t end);
 
 struct SlotInfo {
   /// What statistics call it.

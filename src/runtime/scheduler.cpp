@@ -82,16 +82,10 @@ class Scheduler {
     const std::int64_t tasks = kernel.tasks.evaluate(arguments);
     if (tasks == 0) return;
     SmallArray<void*> buffers = host_buffers(launch.inputs, launch.outputs);
-    std::atomic<std::int32_t> status = 0;
-    const auto run_tasks = [&](std::int64_t begin, std::int64_t end) {
-      if (const std::int32_t code = kernel.entry(buffers.data(), arguments.data(), begin, end)) status = code;
-    };
-    const std::int64_t cycles = frame_.evaluate(launch.cycles);
-    if (tasks > 1 && workers_.count() > 1 && cycles >= kParallelCycles) {
-      workers_.parallel_for(tasks, cycles, run_tasks);
-    } else {
-      run_tasks(0, tasks);
-    }
+    const std::int32_t status =
+        run_tasks(tasks, frame_.evaluate(launch.cycles), [&](std::int64_t begin, std::int64_t end) {
+          return kernel.entry(buffers.data(), arguments.data(), begin, end);
+        });
     if (status != 0) frame_.fail(launch.first_fault + status - 1);
   }
 
@@ -202,9 +196,23 @@ class Scheduler {
     SmallArray<void*> buffers = host_buffers(native.inputs, native.outputs);
     std::int64_t* counters = frame_.tally != nullptr ? frame_.tally->counters.data() : nullptr;
     const std::int32_t status =
-        program_.natives[native.function](buffers.data(), frame_.symbols().data(), counters, &stop_);
+        run_tasks(native.tasks, native.cycles, [&](std::int64_t begin, std::int64_t end) {
+          return program_.natives[native.function](buffers.data(), frame_.symbols().data(), counters, &stop_,
+                                                   begin, end);
+        });
     poll();
     if (status != 0) frame_.fail(status - 1);
+  }
+
+  /// Gives a status that is not 0, if any range does.
+  template <typename Entry>
+  std::int32_t run_tasks(std::int64_t tasks, std::int64_t cycles, const Entry& entry) {
+    if (tasks == 1 || cycles < kParallelCycles || workers_.count() == 1) return entry(0, tasks);
+    std::atomic<std::int32_t> status = 0;
+    workers_.parallel_for(tasks, cycles, [&](std::int64_t begin, std::int64_t end) {
+      if (const std::int32_t code = entry(begin, end)) status = code;
+    });
+    return status;
   }
 
   SmallArray<void*> host_buffers(const std::vector<Slot>& inputs, const std::vector<Slot>& outputs) {

@@ -40,11 +40,11 @@ std::vector<Plan> plan_launches(runtime::Program& program, std::span<const kerne
   return plans;
 }
 
-runtime::KernelNote note_on(const Plan& plan) {
+runtime::KernelNote note_on(const kernel::Kernel& source, const Plan& plan) {
   const auto* tiling = std::get_if<Tiling>(&plan.shape);
   const std::string tiles =
       tiling != nullptr ? fmt::format(", in tiles of {} x {}", tiling->rows, tiling->width()) : "";
-  return {describe_loops(plan.kernel) + tiles, count_operations(plan.kernel)};
+  return {describe_loops(plan.kernel) + tiles, count_operations(source)};
 }
 
 /// Deals the functions out to one module for each thread.
@@ -74,10 +74,11 @@ void compile(runtime::Program& program, std::span<const kernel::Kernel> kernels,
   std::map<std::string, int> distinct;
   for_each_host_launch(program, [&](runtime::Launch& launch) {
     const Plan& plan = plans[launch.kernel];
+    const kernel::Kernel& source = kernels[launch.kernel];
     const auto [entry, is_new] = distinct.try_emplace(to_string(plan), distinct.size());
     launch.kernel = entry->second;
     if (!is_new) return;
-    program.host_kernels.push_back({.tasks = plan.tasks, .note = note_on(plan)});
+    program.host_kernels.push_back({.tasks = plan.tasks, .note = note_on(source, plan)});
     writers.emplace_back([&plan](Code& code, const std::string& name) { emit_kernel(code, plan, name); });
   });
   for (const NativeUnit& unit : natives) {

@@ -46,8 +46,11 @@ class NestEmitter {
         Scope inner = scope.with(axis.index, index);
         emit_loops(axes.subspan(1), inner, begin, end);
       });
-    } else if (nest_.across_last_axis) {
-      evaluator_.for_each_vector(axis, begin, end, scope, [&](Scope& inner) { evaluator_.store_all(inner); });
+    } else if (nest_.in_vectors) {
+      evaluator_.for_each_vector(axis, begin, end, scope, [&](Scope& inner) {
+        inner.folds_lane_by_lane = nest_.folds_lane_by_lane;
+        evaluator_.store_all(inner);
+      });
     } else {
       code_.loop(begin, end, 1, [&](Val index) {
         Scope inner = scope.with(axis.index, index);

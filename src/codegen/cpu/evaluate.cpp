@@ -48,6 +48,8 @@ Scope Scope::with_vector(Symbol axis, Val first, int count) const {
   Scope inner = with(axis, first);
   inner.vector_axis = axis;
   inner.lanes = count;
+  inner.repeated_lanes = 0;
+  inner.folds_lane_by_lane = false;
   return inner;
 }
 
@@ -166,8 +168,12 @@ void Evaluator::hoist(ExprId id, Scope& scope, std::vector<bool>& seen) {
 }
 
 void Evaluator::store_all(Scope& scope) {
-  hoist(scope);
+  // Each value is stored as soon as it is made, which frees its register. A scatter's places come first.
+  if (kernel_.serial) hoist(scope);
+  std::vector<bool> seen(kernel_.exprs.size());
+  ExprId next = 0;
   for (const kernel::Store& store : kernel_.stores) {
+    for (; next <= store.value; ++next) hoist(next, scope, seen);
     const Pointer buffer = operands_.buffers[store.buffer];
     const auto [offset, lanes] = place(store.offset, scope);
     Val result = code_.splat(scope.values[store.value], std::max(lanes, offset.lanes));
@@ -195,7 +201,13 @@ void Evaluator::for_each_vector(const kernel::Axis& axis, Val begin, Val end, co
       return static_cast<int>((to - from).constant().value_or(otherwise));
     };
     if (wide_lanes_ != lanes_) run(wide_end, whole_end, step(wide_end, whole_end, lanes_));
-    run(whole_end, extent, step(whole_end, extent, 1));
+    const int left = step(whole_end, extent, 1);
+    if (kernel_.serial || !is_nonnegative(axis.extent - lanes_) || !extent.constant() || left == 0)
+      return run(whole_end, extent, left);
+    // A whole register that reaches back over what is done is cheaper than a part of one.
+    Scope inner = scope.with_vector(axis.index, extent - code_.integer(lanes_), lanes_);
+    inner.repeated_lanes = lanes_ - left;
+    body(inner);
   });
 }
 

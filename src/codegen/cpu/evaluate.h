@@ -17,6 +17,10 @@ struct Scope {
   std::vector<Val> values;
   std::optional<Symbol> vector_axis;
   int lanes = 1;
+  /// How many of the first lanes the vector before this one has covered already.
+  int repeated_lanes = 0;
+  /// Folds that vary with the vector axis would rather have vectors along their own.
+  bool folds_lane_by_lane = false;
 
   Scope with(Symbol axis, Val index) const;
   Scope with_vector(Symbol axis, Val first, int count) const;
@@ -74,6 +78,7 @@ class Evaluator {
   void hoist(kernel::ExprId id, Scope& scope, std::vector<bool>& seen);
 
   Val fold(const kernel::Fold& fold, kernel::ExprId id, Scope& scope);
+  Val fold_lane_by_lane(const kernel::Fold& fold, kernel::ExprId id, Scope& scope);
   Val accumulate(const kernel::Fold& fold, ir::ReduceOp op, DType type, bool lane_wise, Scope& scope,
                  std::optional<Element> element);
   void for_each_point(std::span<const kernel::Axis> axes, kernel::ExprId operand, Scope& scope,

@@ -2,7 +2,6 @@
 #include <array>
 #include <limits>
 
-#include "codegen/cpu/arithmetic.h"
 #include "codegen/cpu/evaluate.h"
 #include "tensor/convert.h"
 
@@ -25,9 +24,11 @@ Val identity(Code& code, ReduceOp op, DType type) {
       dispatch(type, [&]<typename T>(T) { return convert<std::int64_t>(convert<T>(number)); }), type);
 }
 
+/// Min and Max may lose a NaN: that takes one instruction, where keeping it takes four.
 Val combine(ReduceOp op, Val a, Val b) {
-  constexpr std::array kOps{ScalarOp::Add, ScalarOp::Mul, ScalarOp::Min, ScalarOp::Max};
-  return compute(kOps.at(static_cast<std::size_t>(op)), std::array{a, b});
+  if (op == ReduceOp::Min) return smaller(b, a);
+  if (op == ReduceOp::Max) return larger(b, a);
+  return op == ReduceOp::Sum ? a + b : a * b;
 }
 
 /// Combines a vector's lanes with each other until `lanes` are left, which is a power of two.
@@ -46,10 +47,65 @@ Val narrow_to(ReduceOp op, Val vector, int lanes) {
   return result;
 }
 
+/// A running result for each lane. NaNs that Min and Max meet are noted on the side.
+class Accumulator {
+ public:
+  Accumulator(Code& code, ReduceOp op, DType type, int lanes)
+      : op_(op), total_(code.variable(code.splat(identity(code, op, type), lanes))) {
+    if (is_float(type) && (op == ReduceOp::Min || op == ReduceOp::Max))
+      nans_ = code.variable(code.splat(code.integer(0, DType::I32), lanes));
+  }
+
+  int lanes() const { return total_.initial.lanes; }
+
+  /// Lanes beyond the accumulator's are folded onto them.
+  void add(Val elements) const {
+    total_.set(combine(op_, total_.get(), fit(op_, elements)));
+    if (!nans_) return;
+    Code& code = *elements.code;
+    const Val mask = -code.cast(code.is_nan(elements), DType::I32);
+    nans_->set(nans_->get() | fit(ReduceOp::Min, mask));
+  }
+
+  void add_product(Val a, Val b) const { total_.set(a.code->multiply_add(a, b, total_.get())); }
+
+  Val by_lane() const {
+    return nans_ ? poisoned(total_.get(), nans_->get() < nans_->initial.like(0)) : total_.get();
+  }
+
+  /// The result over every lane of all the accumulators, widest first.
+  static Val overall(std::span<const Accumulator> all) {
+    const ReduceOp op = all.front().op_;
+    Code& code = *all.front().total_.initial.code;
+    Val result;
+    Val saw_nan = code.integer(0, DType::Bool);
+    for (const Accumulator& part : all) {
+      result =
+          result ? combine(op, narrow_to(op, result, part.lanes()), part.total_.get()) : part.total_.get();
+      if (part.nans_) saw_nan = saw_nan | code.any(part.nans_->get() < part.nans_->initial.like(0));
+    }
+    result = narrow_to(op, result, 1);
+    return all.front().nans_ ? poisoned(result, saw_nan) : result;
+  }
+
+ private:
+  static Val poisoned(Val value, Val where) {
+    return select(where, value.like(std::numeric_limits<double>::quiet_NaN()), value);
+  }
+  Val fit(ReduceOp op, Val vector) const {
+    return vector.lanes == lanes() ? vector : narrow_to(op, vector, lanes());
+  }
+
+  ReduceOp op_;
+  Variable total_;
+  std::optional<Variable> nans_;
+};
+
 }  // namespace
 
 Val Evaluator::fold(const kernel::Fold& fold, ExprId id, Scope& scope) {
   const bool lane_wise = scope.vector_axis && std::ranges::binary_search(free_axes_[id], *scope.vector_axis);
+  if (lane_wise && scope.folds_lane_by_lane) return fold_lane_by_lane(fold, id, scope);
   const DType type = kernel_.exprs[fold.operand].type;
   if (!finds_position(fold.op)) return accumulate(fold, fold.op, type, lane_wise, scope, std::nullopt);
 
@@ -69,45 +125,67 @@ Val Evaluator::fold(const kernel::Fold& fold, ExprId id, Scope& scope) {
                     DType::I64);
 }
 
+/// Each lane's fold runs in vectors along its own axis, and what is done with the results is in vectors
+/// again.
+Val Evaluator::fold_lane_by_lane(const kernel::Fold& fold, ExprId id, Scope& scope) {
+  std::vector<bool> seen(kernel_.exprs.size());
+  hoist(fold.operand, scope, seen);
+  const auto lanes_of = [&](DType type) { return code_.stack_memory(type, scope.lanes * size_of(type)); };
+  Scope single = scope;
+  single.vector_axis.reset();
+  std::vector<std::pair<Val*, Pointer>> spilled;
+  for (std::vector<Val>* known : {&single.values, &single.symbols}) {
+    for (Val& vector : *known) {
+      if (vector.lanes > 1)
+        code_.store(spilled.emplace_back(&vector, lanes_of(vector.type)).second, code_.integer(0), vector);
+    }
+  }
+  const Pointer results = lanes_of(kernel_.exprs[id].type);
+  code_.loop(code_.integer(0), code_.integer(scope.lanes), 1, [&](Val lane) {
+    for (const auto& [vector, memory] : spilled) *vector = code_.load(memory, lane);
+    single.symbols[scope.vector_axis->id] = scope.symbols[scope.vector_axis->id] + lane;
+    code_.store(results, lane, value(id, single));
+  });
+  return code_.load(results, code_.integer(0), scope.lanes);
+}
+
 /// A lane-wise fold has a result for each lane of the scope. Any other spreads its own last axis over the
 /// lanes.
 Val Evaluator::accumulate(const kernel::Fold& fold, ReduceOp op, DType type, bool lane_wise, Scope& scope,
                           std::optional<Element> element) {
   const auto* product = kernel_.exprs[fold.operand].as<kernel::Apply>();
   const bool fuses = !element && op == ReduceOp::Sum && product != nullptr && product->op == ScalarOp::Mul;
-  const auto element_at = [&](Scope& inner) {
-    return code_.splat(element ? (*element)(inner) : value(fold.operand, inner), inner.lanes);
+  const auto add_to = [&](const Accumulator& total, Scope& inner) {
+    const bool repeats =
+        !lane_wise && inner.repeated_lanes > 0 && (op == ReduceOp::Sum || op == ReduceOp::Product);
+    if (fuses && !repeats && inner.lanes == total.lanes()) {
+      const Val factor = value(product->operands[0], inner);
+      return total.add_product(factor, value(product->operands[1], inner));
+    }
+    const Val elements = code_.splat(element ? (*element)(inner) : value(fold.operand, inner), inner.lanes);
+    total.add(repeats ? select(code_.ramp(inner.lanes) < code_.integer(inner.repeated_lanes),
+                               identity(code_, op, type), elements)
+                      : elements);
   };
-  const auto add_to = [&](const Variable& total, Scope& inner) {
-    if (!fuses) return total.set(combine(op, total.get(), element_at(inner)));
-    const Val factor = value(product->operands[0], inner);
-    const Val other = value(product->operands[1], inner);
-    total.set(code_.multiply_add(factor, other, total.get()));
-  };
-  const auto start = [&](int lanes) { return code_.variable(code_.splat(identity(code_, op, type), lanes)); };
 
   if (lane_wise) {
-    const Variable total = start(scope.lanes);
+    const Accumulator total(code_, op, type, scope.lanes);
     for_each_point(fold.axes, fold.operand, scope, false, [&](Scope& inner) { add_to(total, inner); });
-    return total.get();
+    return total.by_lane();
   }
-  const std::array totals{start(wide_lanes_), start(lanes_), start(1)};
-  std::array<bool, 3> used{};
+  const std::array totals{Accumulator(code_, op, type, wide_lanes_), Accumulator(code_, op, type, lanes_),
+                          Accumulator(code_, op, type, 1)};
+  std::array<bool, 3> is_used{};
   for_each_point(fold.axes, fold.operand, scope, true, [&](Scope& inner) {
     const int which = inner.lanes == wide_lanes_ ? 0 : inner.lanes > 1 ? 1 : 2;
-    const Variable& total = totals[which];
-    used[which] = true;
-    if (inner.lanes == total.initial.lanes) return add_to(total, inner);
-    const Val narrowed = narrow_to(op, element_at(inner), lanes_);
-    total.set(combine(op, total.get(), narrowed));
+    is_used[which] = true;
+    add_to(totals[which], inner);
   });
-  Val result;
+  std::vector<Accumulator> used;
   for (std::size_t i = 0; i < totals.size(); ++i) {
-    if (used[i])
-      result = result ? combine(op, narrow_to(op, result, totals[i].initial.lanes), totals[i].get())
-                      : totals[i].get();
+    if (is_used[i]) used.push_back(totals[i]);
   }
-  return result ? narrow_to(op, result, 1) : identity(code_, op, type);
+  return used.empty() ? identity(code_, op, type) : Accumulator::overall(used);
 }
 
 void Evaluator::for_each_point(std::span<const kernel::Axis> axes, ExprId operand, Scope& scope,

@@ -20,8 +20,8 @@ class NativeEmitter {
       : code_(code), program_(program), plans_(plans), call_(call) {}
 
   void emit_function(const runtime::Step& control, const std::string& name) {
-    code_.begin_function(
-        name, std::array{Parameter::Pointer, Parameter::Pointer, Parameter::Pointer, Parameter::Pointer});
+    code_.begin_function(name, std::array{Parameter::Pointer, Parameter::Pointer, Parameter::Pointer,
+                                          Parameter::Pointer, Parameter::Integer, Parameter::Integer});
     const Pointer buffers = code_.pointer_argument(0, DType::U8);
     int next = 0;
     for (const Slot slot : call_.inputs) slots_[slot] = code_.load_pointer(buffers, next++, dtype(slot));
@@ -30,11 +30,15 @@ class NativeEmitter {
       symbols_[symbol] = code_.variable(code_.load(symbol_table(), code_.integer(symbol.id)));
     for (const Symbol symbol : call_.written_symbols) symbols_[symbol] = code_.variable(code_.integer(0));
 
-    emit_step(control);
+    if (call_.tasks > 1) {
+      emit_iterations(*control.as<runtime::Loop>(), code_.integer_argument(4), code_.integer_argument(5));
+    } else {
+      emit_step(control);
+    }
     for (const auto& [slot, output] : outputs_) {
       if (slots_.at(slot).raw != output.raw) code_.copy(output, slots_.at(slot), bytes(slot));
     }
-    write_symbols();
+    code_.when(equal(code_.integer_argument(5), code_.integer(call_.tasks)), [&] { write_symbols(); });
     code_.end_function(status(0));
   }
 
@@ -132,6 +136,10 @@ class NativeEmitter {
   }
 
   void emit(const runtime::Loop& loop) {
+    emit_iterations(loop, code_.integer(0), number(loop.trips.value_or(INT64_MAX)));
+  }
+
+  void emit_iterations(const runtime::Loop& loop, Val first, Val trips) {
     for (const Slot slot : loop.results) allocate(slot);
     for (const Slot slot : loop.parameters) allocate(slot);
     for (const runtime::Stack& stack : loop.stacks) {
@@ -141,9 +149,8 @@ class NativeEmitter {
     }
     copy(loop.results, loop.initial);
     const Variable& iteration = symbols_.at(loop.iteration);
-    iteration.set(code_.integer(0));
-    const Val trips = number(loop.trips.value_or(INT64_MAX));
-    code_.when(is_true(loop.first_predicate) & (trips > code_.integer(0)), [&] {
+    iteration.set(first);
+    code_.when(is_true(loop.first_predicate) & (first < trips), [&] {
       code_.repeat([&] {
         return_if(code_.load_flag(code_.pointer_argument(3, DType::Bool)), status(0));
         copy(loop.parameters, loop.results);

@@ -13,13 +13,14 @@ using runtime::Step;
 
 /// Results and state are copied where the scheduler would swap pointers.
 constexpr std::int64_t kMostCopiedBytes = 4 << 10;
-constexpr std::int64_t kMostStackBytes = 64 << 10;
+constexpr std::int64_t kMostStackBytes = 256 << 10;
 /// Each launch is written out in full.
 constexpr int kMostLaunches = 48;
 
 class Judge {
  public:
-  explicit Judge(const runtime::Program& program) : program_(program) {}
+  /// Kernels that threads would share are accepted only in a loop that threads share instead.
+  Judge(const runtime::Program& program, bool is_shared) : program_(program), is_shared_(is_shared) {}
 
   bool accepts(const Step& step, bool outermost) {
     return match(
@@ -32,7 +33,8 @@ class Judge {
         },
         [&](const runtime::Launch& launch) {
           return launch.device == runtime::kHost && ++launches_ <= kMostLaunches &&
-                 is_nonnegative(runtime::kParallelCycles - 1 - launch.cycles);
+                 launch.cycles.is_constant() &&
+                 (is_shared_ || launch.cycles.offset() < runtime::kParallelCycles);
         },
         [](const runtime::Call&) { return false; },
         [&](const runtime::Branch& branch) {
@@ -70,23 +72,46 @@ class Judge {
   }
 
   const runtime::Program& program_;
+  bool is_shared_;
   std::int64_t stack_bytes_ = 0;
   int launches_ = 0;
 };
 
+/// The iterations of a loop that carries nothing from one to the next, if there are enough to share, and
+/// else 1.
+std::int64_t independent_iterations(Step& step) {
+  constexpr std::int64_t kFewest = 16;
+  auto* loop = step.as<runtime::Loop>();
+  if (loop == nullptr || !loop->is_counted() || !loop->parameters.empty() ||
+      loop->trips->constant().value_or(0) < kFewest)
+    return 1;
+  // Counters and the symbols that a Check's message quotes belong to the whole call.
+  bool uses_the_frame = false;
+  runtime::for_each_step(loop->body, [&](const Step& inner) {
+    uses_the_frame =
+        uses_the_frame || inner.as<runtime::Count>() != nullptr || inner.as<runtime::Check>() != nullptr;
+  });
+  return uses_the_frame ? 1 : loop->trips->offset();
+}
+
 void extract_from(const runtime::Program& program, runtime::Block& block, std::vector<NativeUnit>& units) {
   std::vector<Step> steps;
   for (Step& step : block.steps) {
-    if (blocks_of(step).empty() || !Judge(program).accepts(step, /*outermost=*/true)) {
+    const std::int64_t tasks = independent_iterations(step);
+    if (blocks_of(step).empty() || !Judge(program, tasks > 1).accepts(step, /*outermost=*/true)) {
       for (runtime::Block* inner : blocks_of(step)) extract_from(program, *inner, units);
       steps.push_back(std::move(step));
       continue;
     }
     const runtime::Footprint footprint = footprint_of(program, step);
     const auto list = [](const auto& set) { return std::vector(set.begin(), set.end()); };
-    const runtime::Native call{static_cast<int>(units.size()),  list(footprint.reads),
-                               list(footprint.fills),           list(footprint.read_symbols),
-                               list(footprint.written_symbols), cycles_of(step)};
+    const runtime::Native call{static_cast<int>(units.size()),
+                               list(footprint.reads),
+                               list(footprint.fills),
+                               list(footprint.read_symbols),
+                               list(footprint.written_symbols),
+                               cycles_of(step),
+                               tasks};
     for (const Slot output : call.outputs) steps.push_back({runtime::Allocate{output}});
     steps.push_back({call, step.origin});
     units.push_back({std::move(step), call});

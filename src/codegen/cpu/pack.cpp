@@ -4,6 +4,7 @@
 #include <span>
 
 #include "kernel/merge_axes.h"
+#include "runtime/footprint.h"
 
 namespace cleave::codegen::cpu {
 namespace {
@@ -63,10 +64,17 @@ std::vector<Axis> loops_around(const Kernel& kernel, const Load& load) {
 
 }  // namespace
 
+Packer::Packer(runtime::Program& program) : program_(program) {
+  for (const runtime::Slot slot : program.body.results) ++readers_[slot];
+  runtime::for_each_step(program.body, [&](const runtime::Step& step) {
+    for (const runtime::Slot slot : slots_read_directly(step)) ++readers_[slot];
+  });
+}
+
 void Packer::pack(Plan& plan, runtime::Launch& launch) {
   if (const auto* tiling = std::get_if<Tiling>(&plan.shape)) {
     if (tiling->packed) pack_panels(plan, *tiling, launch);
-  } else if (!std::get<Nest>(plan.shape).across_last_axis || plan.kernel.axes.empty()) {
+  } else if (std::get<Nest>(plan.shape).folds_lane_by_lane || plan.kernel.axes.empty()) {
     return;
   }
   pack_for_vectors(plan, launch);
@@ -135,6 +143,8 @@ void Packer::redirect(Kernel& kernel, Load& load, runtime::Launch& launch, const
     load.buffer = kernel.input_count++;
     for (kernel::Store& store : kernel.stores) ++store.buffer;
     launch.inputs.emplace_back();
+  } else if (--readers_[source] == 0) {
+    program_.slots[source].constant.reset();
   }
   launch.inputs[load.buffer] = entry->second;
 }

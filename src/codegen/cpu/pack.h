@@ -12,7 +12,7 @@ namespace cleave::codegen::cpu {
 /// Lays constants out in the order in which kernels read them. Each arrangement of a constant is made once.
 class Packer {
  public:
-  explicit Packer(runtime::Program& program) : program_(program) {}
+  explicit Packer(runtime::Program& program);
 
   /// Points the plan's Loads, and the launch's inputs, at rearranged constants where that makes them
   /// contiguous.
@@ -28,6 +28,9 @@ class Packer {
                 const std::vector<Steps>& loops);
 
   runtime::Program& program_;
+  /// How many steps read each slot. A constant is dropped with its last reader, so that few exist twice at
+  /// once.
+  std::map<runtime::Slot, int> readers_;
   std::map<std::tuple<runtime::Slot, std::int64_t, std::vector<Steps>>, runtime::Slot> made_;
 };
 

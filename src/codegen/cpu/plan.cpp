@@ -69,7 +69,9 @@ void choose_tile(const Kernel& kernel, const Target& target, Tiling& tiling) {
 void choose_block(const Kernel& kernel, Tiling& tiling) {
   const std::int64_t element = size_of(kernel.exprs[kernel.product].type);
   const std::int64_t depth = guess(extent_of(kernel.exprs[kernel.product].as<kernel::Fold>()->axes));
-  if (tiling.row_axes.empty() || depth * guess(kernel.axes.back().extent) * element <= kCacheBudget) return;
+  if (depth * guess(kernel.axes.back().extent) * element <= kCacheBudget) return;
+  tiling.prefetches = tiling.packed;
+  if (tiling.row_axes.empty()) return;
   // The windows of a convolution overlap, so a row adds less than its depth.
   const std::int64_t step =
       guess(stride_of(*kernel.exprs[tiling.scalars].as<Load>(), tiling.row_axes.back()));
@@ -152,9 +154,10 @@ void choose_lanes(const Kernel& kernel, const Target& target, Nest& nest) {
   // Independent vectors hide the latency of a sum, but long expressions then run out of registers.
   const bool folds = std::ranges::any_of(
       kernel.exprs, [](const kernel::Expr& expr) { return expr.as<kernel::Fold>() != nullptr; });
-  const bool is_long = functions > 1 || kernel.exprs.size() > 24;
+  const bool is_long =
+      folds ? functions > 2 || kernel.exprs.size() > 48 : functions > 1 || kernel.exprs.size() > 24;
   nest.lanes = static_cast<int>(target.vector_bytes / element);
-  nest.wide_lanes = nest.lanes * (calls_library ? 1 : folds ? (is_long ? 2 : 4) : (is_long ? 1 : 2));
+  nest.wide_lanes = nest.lanes * (calls_library ? 1 : (folds ? 4 : 2) / (is_long ? 2 : 1));
 }
 
 /// Tasks come from outer axes until there are enough, but never from one that a Fold stands outside of.
@@ -162,7 +165,7 @@ void choose_tasks(const Kernel& kernel, Nest& nest) {
   constexpr std::int64_t kEnoughTasks = 64;
   constexpr std::int64_t kChunkElements = 1024;
   const int count = static_cast<int>(kernel.axes.size());
-  int allowed = count;
+  int allowed = kernel.independent_axes.value_or(count);
   std::int64_t depth = 1;
   const auto axes = kernel::free_axes(kernel);
   for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
@@ -178,7 +181,7 @@ void choose_tasks(const Kernel& kernel, Nest& nest) {
     tasks *= kernel.axes[nest.task_axes].extent.constant().value_or(1);
   }
   if (tasks >= kEnoughTasks || allowed < count) return;
-  const std::int64_t step = nest.across_last_axis ? nest.wide_lanes : 1;
+  const std::int64_t step = nest.wide_lanes;
   const std::int64_t chunk = ceil_quotient(ceil_quotient(kChunkElements, depth), step) * step;
   if (!is_nonnegative(chunk - kernel.axes.back().extent)) nest.chunk = chunk;
 }
@@ -187,7 +190,8 @@ Nest plan_nest(const Kernel& kernel, const std::vector<bool>& constant, const Ta
   Nest nest;
   choose_lanes(kernel, target, nest);
   if (kernel.axes.empty()) return nest;
-  nest.across_last_axis = kernel.serial ? stores_side_by_side(kernel) : !suits_folds_better(kernel, constant);
+  nest.in_vectors = !kernel.serial || stores_side_by_side(kernel);
+  nest.folds_lane_by_lane = suits_folds_better(kernel, constant);
   if (!kernel.serial) choose_tasks(kernel, nest);
   return nest;
 }
@@ -219,9 +223,10 @@ std::string to_string(const Plan& plan) {
          match(
              plan.shape,
              [](const Nest& nest) {
-               return fmt::format("  {} lanes across {}, tasks of {} axes and chunks of {}\n",
-                                  nest.wide_lanes, nest.across_last_axis ? "the last axis" : "folds",
-                                  nest.task_axes, nest.chunk);
+               return fmt::format("  {} lanes, folds {}, tasks of {} axes and chunks of {}\n",
+                                  nest.in_vectors ? nest.wide_lanes : 1,
+                                  nest.folds_lane_by_lane ? "lane by lane" : "across lanes", nest.task_axes,
+                                  nest.chunk);
              },
              [](const Tiling& tiling) {
                return fmt::format("  {}tiles of {} by {}, in blocks of {}\n", tiling.packed ? "packed " : "",

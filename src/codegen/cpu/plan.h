@@ -10,10 +10,12 @@
 
 namespace cleave::codegen::cpu {
 
-/// A kernel's own loops, with one of them in vectors.
+/// A kernel's own loops.
 struct Nest {
-  /// The last axis is the one in vectors. If not, each outermost Fold has its own last axis in vectors.
-  bool across_last_axis = true;
+  /// The last axis is in vectors, unless the points must be visited one by one.
+  bool in_vectors = true;
+  /// A Fold that varies with the last axis is done lane by lane, with vectors along its own last axis.
+  bool folds_lane_by_lane = false;
   /// The lanes of one register, and of the several that a loop works on at once.
   int lanes = 1;
   int wide_lanes = 1;
@@ -44,6 +46,8 @@ struct Tiling {
   /// The vectors' buffer holds each batch's panels one after another, each in the order in which a tile reads
   /// it.
   bool packed = false;
+  /// They are too many to stay in cache, so each panel is fetched while the one before it is used.
+  bool prefetches = false;
 
   int width() const { return vector_count * lanes; }
 };

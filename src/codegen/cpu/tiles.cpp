@@ -59,6 +59,12 @@ class TileEmitter {
   /// The sums of one tile, by row and then by vector.
   using Sums = std::vector<std::vector<Variable>>;
 
+  /// The weights that will be needed next, and how many of their bytes have been asked for.
+  struct Lookahead {
+    Pointer start;
+    Variable bytes;
+  };
+
   Val quotient(Val a, Val b) {
     return code_.cast(code_.cast(a, DType::U64) / code_.cast(b, DType::U64), DType::I64);
   }
@@ -74,6 +80,13 @@ class TileEmitter {
     const Scope scope = outer.with_vector(kernel_.axes.back().index, column, vector_count * lanes);
     const Pointer panel = tiling_.packed ? code_.advance(operands_.buffers[vectors_.buffer], packed_at)
                                          : start_of(vectors_, scope);
+    if (tiling_.prefetches) {
+      // A panel that only one tile reads is simply streamed, this many elements ahead.
+      constexpr std::int64_t kStreamingLead = 512;
+      const std::int64_t panel_size = extent_of(depth_).offset() * tiling_.width();
+      ahead_ = {code_.advance(panel, code_.integer(tiling_.block_tiles == 1 ? kStreamingLead : panel_size)),
+                code_.variable(code_.integer(0))};
+    }
     const auto emit_tile_at = [&](Val tile) { emit_tile(rows_of(tile, scope), panel, vector_count, lanes); };
     if (tiling_.block_tiles == 1) return emit_tile_at(block);
     const Val size = code_.integer(tiling_.block_tiles);
@@ -133,8 +146,22 @@ class TileEmitter {
     const std::int64_t looped = count <= 2 * kUnroll ? 0 : count - (count % kUnroll);
     code_.loop(code_.integer(0), code_.integer(looped), kUnroll, [&](Val index) {
       for (std::int64_t i = 0; i < kUnroll; ++i) inner(index + code_.integer(i));
+      if (ahead_) prefetch(kUnroll);
     });
     for (std::int64_t i = looped; i < count; ++i) inner(code_.integer(i));
+  }
+
+  /// Fetches as much of the next panel as spreads it evenly over the steps of this one's tiles.
+  void prefetch(std::int64_t steps) {
+    constexpr std::int64_t kLine = 64;
+    const std::int64_t bytes =
+        (steps * tiling_.width() * size_of(ahead_->start.element) + tiling_.block_tiles - 1) /
+        tiling_.block_tiles;
+    const Val fetched = ahead_->bytes.get();
+    for (std::int64_t line = 0; line < bytes; line += kLine) {
+      code_.prefetch(code_.advance({ahead_->start.raw, DType::U8}, fetched + code_.integer(line)));
+    }
+    ahead_->bytes.set(fetched + code_.integer(bytes));
   }
 
   /// Keeps the smaller set of operands in registers, and passes the other through one at a time.
@@ -165,6 +192,7 @@ class TileEmitter {
   const kernel::Load& scalars_;
   const kernel::Load& vectors_;
   TileCounts counts_;
+  std::optional<Lookahead> ahead_;
 };
 
 }  // namespace
