@@ -14,6 +14,8 @@ function(cleave_test name)
   target_link_libraries(${name}_test PRIVATE ${ARG_USES} ${ARG_PRIVATE} GTest::gtest_main)
   # Tests name their files relative to the repository's root.
   add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  # Tests exercise the compiler, and leave the user's cache alone.
+  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT CLEAVE_CACHE_DIR=)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -54,9 +54,10 @@ Linked build(const std::vector<Writer>& writers, const Target& target, runtime::
   std::vector<runtime::Task> modules(std::min<std::size_t>(workers.count(), writers.size()));
   for (int i = 0; i < std::ssize(writers); ++i) modules[i % modules.size()].steps.push_back(i);
 
+  const DiskCache cache = DiskCache::from_environment();
   std::vector<std::string> objects(modules.size());
   workers.run_graph(modules, [&](const runtime::Task& module) {
-    objects[module.steps.front()] = compile_module(target, Output::Object, [&](Code& code) {
+    objects[module.steps.front()] = compile_module(target, Output::Object, cache, [&](Code& code) {
       for (const int i : module.steps) writers[i](code, names[i]);
     });
   });

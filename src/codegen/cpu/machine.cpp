@@ -1,5 +1,7 @@
 #include "codegen/cpu/machine.h"
 
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -7,6 +9,7 @@
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/BLAKE3.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
@@ -74,6 +77,31 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   passes.run(module, modules);
 }
 
+std::string machine_code_of(llvm::Module& module, llvm::TargetMachine& machine, Output output) {
+  std::string complaint;
+  llvm::raw_string_ostream complaints(complaint);
+  if (llvm::verifyModule(module, &complaints)) bug("generated code is malformed: {}", complaint);
+  optimise(module, machine);
+
+  llvm::SmallVector<char, 0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  const auto type =
+      output == Output::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+  if (machine.addPassesToEmitFile(passes, stream, nullptr, type))
+    bug("LLVM cannot emit code for {}", machine.getTargetTriple().str());
+  passes.run(module);
+  return {bytes.begin(), bytes.end()};
+}
+
+std::string key_of(const llvm::Module& module, const Target& target, Output output) {
+  std::string content = fmt::format("{} {} {} {} {}\n", LLVM_VERSION_STRING, kPasses, target.cpu,
+                                    target.features, static_cast<int>(output));
+  llvm::raw_string_ostream stream(content);
+  llvm::WriteBitcodeToFile(module, stream);
+  return llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(content)), /*LowerCase=*/true);
+}
+
 }  // namespace
 
 Target named_target(const std::string& triple, const std::string& cpu, const std::string& features) {
@@ -101,7 +129,8 @@ Target host_target() {
   return named_target(triple, llvm::sys::getHostCPUName().str(), join(features, ","));
 }
 
-std::string compile_module(const Target& target, Output output, FunctionRef<void(Code&)> write) {
+std::string compile_module(const Target& target, Output output, const DiskCache& cache,
+                           FunctionRef<void(Code&)> write) {
   const auto machine = make_machine(target);
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
@@ -116,20 +145,11 @@ std::string compile_module(const Target& target, Output output, FunctionRef<void
     // Left alone, LLVM splits 512-bit vectors in two on many processors.
     function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
   }
-  std::string complaint;
-  llvm::raw_string_ostream complaints(complaint);
-  if (llvm::verifyModule(module, &complaints)) bug("generated code is malformed: {}", complaint);
-  optimise(module, *machine);
-
-  llvm::SmallVector<char, 0> bytes;
-  llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
-  const auto type =
-      output == Output::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
-  if (machine->addPassesToEmitFile(passes, stream, nullptr, type))
-    bug("LLVM cannot emit code for {}", target.triple);
-  passes.run(module);
-  return {bytes.begin(), bytes.end()};
+  const std::string key = cache.is_enabled() ? key_of(module, target, output) : "";
+  if (std::optional<std::string> cached = cache.find(key)) return std::move(*cached);
+  std::string result = machine_code_of(module, *machine, output);
+  cache.store(key, result);
+  return result;
 }
 
 }  // namespace cleave::codegen::cpu
