@@ -1,0 +1,1 @@
+cleave_test(tensor USES tensor)
