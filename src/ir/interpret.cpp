@@ -167,7 +167,14 @@ class Interpreter {
 
 std::vector<Tensor> interpret(const Function& function, std::span<const Tensor> inputs,
                               const InterpretOptions& options) {
-  return Interpreter(function, options).call(inputs);
+  try {
+    return Interpreter(function, options).call(inputs);
+  } catch (const Error& error) {
+    // A size that overflows is a mistake in the model while it is compiled, but by now it comes from the
+    // data.
+    if (error.kind() == ErrorKind::Invalid) fail_run("{}", error.what());
+    throw;
+  }
 }
 
 }  // namespace cleave::ir

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "lower/lowering.h"
+#include "lower/sequence.h"
 #include "support/error.h"
 
 namespace cleave::lower {
@@ -11,6 +12,12 @@ namespace {
 using Kind = Form::Kind;
 
 Item unknown() { return {{Kind::Unknown}, {}}; }
+
+void type_empty_optional(const graph::Node& node, graph::Type& type) {
+  if (const auto stated = node.type_attributes.find("type"); stated != node.type_attributes.end())
+    type = stated->second;
+  type.optional = true;
+}
 
 /// Lowers a graph for the types alone, and goes on past whatever fails.
 class Survey final : public Lowering {
@@ -87,27 +94,42 @@ class Survey final : public Lowering {
     return outputs;
   }
 
-  /// Finds the outputs' element types by giving the inputs of unknown rank one that suits the op.
-  bool guess_dtypes(const graph::Node& node, const Items& inputs) {
-    for (const int rank : {4, 3, 2, 1, 0, 5}) {
-      Items stand_ins = inputs;
-      for (std::size_t i = 0; i < inputs.size(); ++i) {
-        if (inputs[i].form.kind != Kind::Unknown) continue;
-        const graph::Type& type = types_[node.inputs[i]];
-        if (!type.dtype || type.sequence) return false;
-        Shape shape(rank);
-        for (Dim& size : shape) size = builder().symbol();
-        stand_ins[i] = builder().parameter({*type.dtype, shape});
-      }
-      if (const auto outputs = try_apply(node, stand_ins)) {
-        for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-          if (node.outputs[i] != graph::kNoValue) define(node.outputs[i], (*outputs)[i]);
-        }
-        return true;
-      }
-      if (!node.blocks.empty()) break;
+  /// The inputs, with tensors of one rank in place of the first `forgotten` and of those whose rank is
+  /// unknown.
+  std::optional<Items> stand_ins(const graph::Node& node, Items inputs, std::size_t forgotten, int rank,
+                                 bool ones) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Kind kind = inputs[i].form.kind;
+      if (kind != Kind::Unknown && (i >= forgotten || kind != Kind::Tensor)) continue;
+      const graph::Type& type = types_[node.inputs[i]];
+      if (!type.dtype) return std::nullopt;
+      Shape shape(rank);
+      for (Dim& size : shape) size = ones ? Dim(1) : builder().symbol();
+      const Expr tensor = builder().parameter({*type.dtype, shape});
+      inputs[i] = type.sequence ? list_of(*type.dtype, {tensor}) : tensor;
     }
-    return false;
+    return inputs;
+  }
+
+  bool try_guess(const graph::Node& node, const std::optional<Items>& inputs) {
+    ++guesses_;
+    const std::optional<Items> outputs = inputs ? try_apply(node, *inputs) : std::nullopt;
+    for (std::size_t i = 0; outputs && i < node.outputs.size(); ++i) {
+      if (node.outputs[i] != graph::kNoValue) define(node.outputs[i], (*outputs)[i]);
+    }
+    --guesses_;
+    return outputs.has_value();
+  }
+
+  /// Finds the outputs' element types, which an exported region needs, by trying shapes that suit the op.
+  void guess_dtypes(const graph::Node& node, const Items& inputs) {
+    if (find_rule(graph(), node) == nullptr) return;
+    for (const std::size_t forgotten : {std::size_t{0}, std::size_t{1}, inputs.size()}) {
+      for (const int rank : {1, 4, 3, 2, 5}) {
+        if (try_guess(node, stand_ins(node, inputs, forgotten, rank, false))) return;
+        if (try_guess(node, stand_ins(node, inputs, forgotten, rank, true))) return;
+      }
+    }
   }
 
   /// Types a block that lowering did not reach.
@@ -129,9 +151,11 @@ class Survey final : public Lowering {
   /// An output of a control node has the element type of what its blocks give in its place.
   void inherit_dtype(const graph::Node& node, std::size_t output) {
     const std::size_t result = output + (node.control == graph::Control::Loop ? 1 : 0);
-    std::optional<DType>& dtype = types_[node.outputs[output]].dtype;
-    for (auto block = node.blocks.rbegin(); block != node.blocks.rend() && !dtype; ++block) {
-      if (result < block->results.size()) dtype = types_[block->results[result]].dtype;
+    graph::Type& type = types_[node.outputs[output]];
+    for (auto block = node.blocks.rbegin(); block != node.blocks.rend() && !type.dtype; ++block) {
+      if (result >= block->results.size()) continue;
+      type.dtype = types_[block->results[result]].dtype;
+      type.sequence = types_[block->results[result]].sequence;
     }
   }
 
@@ -139,17 +163,15 @@ class Survey final : public Lowering {
     reached_[node.id] = true;
     const bool known =
         std::ranges::none_of(inputs, [](const Item& each) { return each.form.kind == Kind::Unknown; });
-    Items outputs(node.outputs.size(), unknown());
-    if (known) {
-      outputs = try_apply(node, inputs).value_or(outputs);
-    } else {
-      ++guesses_;
-      guess_dtypes(node, inputs);
-      --guesses_;
-    }
+    const std::optional<Items> lowered = known ? try_apply(node, inputs) : std::nullopt;
+    Items outputs = lowered.value_or(Items(node.outputs.size(), unknown()));
+    if (!known && !node.blocks.empty()) try_guess(node, stand_ins(node, inputs, 0, 1, true));
+    if (!lowered) guess_dtypes(node, inputs);
     visit_unreached_blocks(node);
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i] == graph::kNoValue || outputs[i].form.kind != Kind::Unknown) continue;
+      if (node.outputs[i] == graph::kNoValue) continue;
+      if (outputs[i].form.kind == Kind::Absent) type_empty_optional(node, types_[node.outputs[i]]);
+      if (outputs[i].form.kind != Kind::Unknown) continue;
       inherit_dtype(node, i);
       outputs[i] = declared(node.outputs[i], false);
     }

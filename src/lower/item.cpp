@@ -51,7 +51,7 @@ Exprs placeholders(Builder& builder, const Form& form) {
 }  // namespace
 
 Expr Item::tensor() const {
-  if (form.kind == Kind::AnyRank)
+  if (form.kind == Kind::AnyRank || form.kind == Kind::Unknown)
     unsupported("a tensor whose rank depends on the data is not supported here");
   if (form.kind != Kind::Tensor || form.optional) reject("expected a tensor, but found {}", describe(form));
   return parts[0];

@@ -1,9 +1,10 @@
-// Folders of cases: a model, inputs in_N.npz, and outputs out_N.npz unless the run must fail.
+// The cases that cases_test runs as a user would, here in the interpreter and with symbolic sizes.
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <sstream>
 
 #include "formats/formats.h"
 #include "lower/harness.h"
@@ -26,12 +27,17 @@ Tensors load(const fs::path& path, const std::vector<std::string>& names) {
   return tensors;
 }
 
-/// What is inferred of the outputs must be true of them.
+/// Every value gets an element type, and those of the outputs are true.
 void check_types(const graph::Graph& graph, const Tensors& outputs) {
   const std::vector<graph::Type> types = infer_types(graph);
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     EXPECT_EQ(types[graph.body.results[k]].dtype, outputs[k].dtype()) << "output " << k;
   }
+  graph::for_each_node(graph.body, [&](const graph::Node& node) {
+    for (const graph::ValueId output : node.outputs) {
+      EXPECT_TRUE(output == graph::kNoValue || types[output].dtype) << node.op << " " << node.name;
+    }
+  });
 }
 
 void check_case(const fs::path& folder, Mode mode) {
@@ -70,17 +76,20 @@ class Cases : public testing::TestWithParam<Mode> {
 
 TEST_P(Cases, ControlFlow) { check(folders_in("tests/cases/control_flow")); }
 
+TEST_P(Cases, Structures) { check(folders_in("tests/cases/structures")); }
+
 TEST_P(Cases, NativeFormat) { check({"tests/cases/json/gate", "tests/cases/json/newton"}); }
 
 TEST_P(Cases, RealModels) { check(folders_in("../shared/cases/real")); }
 
 TEST_P(Cases, FromTheEnvironment) {
-  const char* path =
-      std::getenv("CLEAVE_TEST_CASES");  // NOLINT(concurrency-mt-unsafe): no other thread runs.
-  check(path != nullptr ? folders_in(path) : std::vector<fs::path>{});
+  const char* paths = std::getenv("CLEAVE_CASES");  // NOLINT(concurrency-mt-unsafe): no other thread runs.
+  if (paths == nullptr) GTEST_SKIP() << "CLEAVE_CASES is not set";
+  std::istringstream list(paths);
+  for (std::string path; std::getline(list, path, ':');) check(folders_in(path));
 }
 
-INSTANTIATE_TEST_SUITE_P(, Cases, testing::ValuesIn(kModes),
+INSTANTIATE_TEST_SUITE_P(, Cases, testing::Values(Mode::Static, Mode::Symbolic, Mode::CompiledSymbolic),
                          [](const auto& each) { return name_of(each.param); });
 
 }  // namespace

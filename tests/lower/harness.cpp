@@ -1,6 +1,7 @@
 #include "lower/harness.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "api/compile.h"

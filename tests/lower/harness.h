@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -22,8 +21,6 @@ enum class Mode : std::uint8_t {
   /// Code for the CPU, with a symbol for every size of every input.
   CompiledSymbolic,
 };
-
-inline constexpr std::array kModes{Mode::Static, Mode::Symbolic, Mode::Compiled, Mode::CompiledSymbolic};
 
 std::string name_of(Mode mode);
 

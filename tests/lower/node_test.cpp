@@ -100,7 +100,9 @@ TEST_P(NodeTests, FromThePythonPackage) {
   check(path, "tests/lower/node_failures_python.txt");
 }
 
-INSTANTIATE_TEST_SUITE_P(, NodeTests, testing::ValuesIn(kModes),
+INSTANTIATE_TEST_SUITE_P(, NodeTests,
+                         testing::Values(Mode::Static, Mode::Symbolic, Mode::Compiled,
+                                         Mode::CompiledSymbolic),
                          [](const auto& each) { return name_of(each.param); });
 
 }  // namespace

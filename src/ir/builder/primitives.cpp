@@ -24,6 +24,7 @@ Exprs address(Expr data, const Axes& axes, const Exprs& indices, const Shape& bo
     reject("the data has rank {}, but needs rank {}", data.rank(), axes.size());
   for (int axis = 0; axis < data.rank(); ++axis) {
     if (axes[axis] == kIndexed) continue;
+    if (axes[axis] >= std::ssize(box)) reject("the indices have rank {}, which is too low", box.size());
     data.builder().require(less_equal(box[axes[axis]], data.size(axis)),
                            say("shape {} reaches past the data's shape {}", {box, data.shape()}));
   }

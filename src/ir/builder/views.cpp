@@ -225,9 +225,10 @@ Expr reshape(Expr x, const Shape& shape) {
   if (builder.defined_by<Constant>(x) != nullptr && constant_extents(shape)) {
     return builder.emit(Reshape{}, {x}, {x.dtype(), shape});  // It shares the elements, where a View copies.
   }
+  if (const auto source = source_of<Reshape>(x)) return reshape(*source, shape);
   if (auto coordinates = as_split(x.shape(), shape)) return view(x, shape, *std::move(coordinates));
   if (fill_of(x)) return view(x, shape, std::vector<Coordinate>(x.rank(), {0, Shape(shape.size())}));
-  if (const auto source = source_of<Reshape>(x)) return reshape(*source, shape);
+
   return builder.emit(Reshape{}, {x}, {x.dtype(), shape});
 }
 

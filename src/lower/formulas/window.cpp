@@ -11,6 +11,8 @@ namespace {
 int rank_of(const Window& window) { return static_cast<int>(window.size()); }
 
 Dim position_count(Builder& builder, const Slide& slide, const Dim& size) {
+  if (slide.stride < 1 || slide.dilation < 1) reject("strides and dilations must be 1 or more");
+  builder.require(less(0, slide.taps), say("a window has {} taps", {slide.taps}));
   const Dim room = slide.before + size + slide.after - slide.reach();
   builder.require(less_equal(slide.ceil ? 1 - slide.stride : 0, room),
                   say("a window of {} does not fit in a size of {}", {slide.reach(), room + slide.reach()}));
@@ -21,6 +23,20 @@ Dim position_count(Builder& builder, const Slide& slide, const Dim& size) {
 Expr reduce_taps(ir::ReduceOp op, Expr x, const Window& window, double fill) {
   const Expr windows = windows_of(x, window, scalar(x.builder(), x.dtype(), fill));
   return reduce(op, windows, axis_range(x.rank(), windows.rank()));
+}
+
+/// Drops the taps at either end of the window that meet only padding, as most do on a very short input.
+/// Returns the weights of those that stay.
+Expr trim_taps(Expr weights, int axis, Slide& slide, const Dim& size) {
+  if (!constant_extents(Shape{size, slide.taps, slide.before, slide.after})) return weights;
+  const Dim last_start = (position_count(weights.builder(), slide, size) - 1) * slide.stride;
+  const Dim first = max(ceil_div(slide.before - last_start, slide.dilation), 0);
+  const Dim end = min(ceil_div(slide.before + size, slide.dilation), slide.taps);
+  if (end.offset() <= first.offset()) return weights;
+  slide.before = slide.before - (first * slide.dilation);
+  slide.after = slide.after - ((slide.taps - end) * slide.dilation);
+  slide.taps = end - first;
+  return slice(weights, axis, first, slide.taps);
 }
 
 /// The sum over taps and channels of [batch, channels, positions..., taps...], as [batch, positions...,
@@ -87,8 +103,7 @@ Expr windows_of(Expr x, const Window& window, Expr fill) {
   std::vector<ir::Coordinate> coordinates{ir::along(0, rank), ir::along(1, rank)};
   for (int axis = 0; axis < spatial; ++axis) {
     const Slide& slide = window[axis];
-    if (slide.stride < 1 || slide.dilation < 1) reject("strides and dilations must be 1 or more");
-    x.builder().require(less(0, slide.taps), say("a window has {} taps", {slide.taps}));
+
     shape.push_back(position_count(x.builder(), slide, x.size(2 + axis)));
     before.push_back(slide.before);
     after.push_back(slide.after + (slide.ceil ? slide.stride - 1 : 0));
@@ -99,11 +114,13 @@ Expr windows_of(Expr x, const Window& window, Expr fill) {
   return view(pad(x, before, after, fill), shape, coordinates);
 }
 
-Expr conv(Expr x, Expr weights, const Window& window, std::int64_t groups) {
+Expr conv(Expr x, Expr weights, Window window, std::int64_t groups) {
   if (groups < 1) reject("the number of groups is {}, but must be 1 or more", groups);
   x.builder().require(equal(x.size(1), weights.size(1) * groups),
                       say("the input has {} channels, but weights of shape {} in {} groups need {}",
                           {x.size(1), weights.shape(), groups, weights.size(1) * groups}));
+  for (int axis = 2; axis < 2 + rank_of(window); ++axis)
+    weights = trim_taps(weights, axis, window[axis - 2], x.size(axis));
   const Expr windows = windows_of(x, window, scalar(x.builder(), x.dtype(), 0));
   return move_axis(mix_channels(windows, weights, rank_of(window), groups), -1, 1);
 }

@@ -27,7 +27,7 @@ using Window = std::vector<Slide>;
 Expr windows_of(Expr x, const Window& window, Expr fill);
 
 /// `weights` is [outputs, channels / groups, taps...].
-Expr conv(Expr x, Expr weights, const Window& window, std::int64_t groups);
+Expr conv(Expr x, Expr weights, Window window, std::int64_t groups);
 
 /// `weights` is [channels, outputs / groups, taps...]. The window's pads are taken off the result.
 Expr conv_transpose(Expr x, Expr weights, const Window& window, std::int64_t groups);

@@ -116,9 +116,10 @@ Expr sources(const Site& s, const Stretch& stretch) {
         (stretch.start * (from - 1)) + (at * (stretch.end - stretch.start) * (from - 1) / (to - 1));
     return select(to > 1, stepped, 0.5 * (stretch.start + stretch.end) * (from - 1));
   }
-  const Expr centres = ((at + 0.5) / stretch.scale) - 0.5;
-  if (mode == "pytorch_half_pixel") return select(to > 1, centres, 0);
-  return mode == "half_pixel" ? centres : centres + (from / 2 * (1 - (to / (stretch.scale * from))));
+  const Expr centres = (at + 0.5) / stretch.scale;
+  if (mode == "pytorch_half_pixel") return select(to > 1, centres - 0.5, 0);
+  return mode == "half_pixel" ? centres - 0.5
+                              : (from / 2 * (1 - (to / (stretch.scale * from)))) + centres - 0.5;
 }
 
 Expr nearest(const Site& s, const Stretch& stretch) {

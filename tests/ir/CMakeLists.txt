@@ -1,0 +1,1 @@
+cleave_test(ir USES ir)

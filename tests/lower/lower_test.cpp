@@ -1,0 +1,157 @@
+#include "lower/lower.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "api/engine.h"
+#include "common/failure.h"
+#include "formats/formats.h"
+#include "ir/interpret.h"
+#include "lower/harness.h"
+
+namespace cleave::lower {
+namespace {
+
+graph::Graph graph_of(const std::string& main) {
+  return formats::parse_json_graph(R"({"format": "cleave", "opset": 22, "functions": {"main": {)" + main +
+                                   "}}}");
+}
+
+/// A graph from x, of unknown sizes, to y.
+graph::Graph graph_on_x(const std::string& shape, const std::string& nodes,
+                        const std::string& constants = "") {
+  return graph_of(fmt::format(
+      R"("inputs": [{{"name": "x", "dtype": "float32", "shape": {}}}], "constants": [{}], "nodes": [{}], "outputs": ["y"])",
+      shape, constants, nodes));
+}
+
+Tensor floats(Extents shape, const std::vector<double>& values) {
+  return Tensor::from_doubles(DType::F32, std::move(shape), values);
+}
+
+std::string type_named(const graph::Graph& graph, const std::string& name) {
+  return to_string(
+      infer_types(graph)[std::ranges::find(graph.values, name, &graph::Value::name) - graph.values.begin()]);
+}
+
+TEST(Refusal, NamesEveryUnknownOpAndAttributeAtOnce) {
+  const graph::Graph graph = graph_on_x("[1]", R"({"op": "Frobnicate", "inputs": ["x"], "outputs": ["a"]},
+      {"op": "Gelu", "domain": "com.microsoft", "inputs": ["a"], "outputs": ["b"]},
+      {"op": "Add", "inputs": ["b", "b"], "outputs": ["y"], "attributes": {"broadcast": 1}})");
+  EXPECT_TRUE(
+      rejects([&] { run(graph, {floats({1}, {0})}, Mode::Static); },
+              {"Frobnicate (node 'a')", "com.microsoft.Gelu (node 'b')", "Add with attribute 'broadcast'"}));
+}
+
+TEST(Refusal, IsNotSwallowedByABranch) {
+  const graph::Graph graph = graph_on_x("[1]", R"({"op": "IsNaN", "inputs": ["x"], "outputs": ["c"]},
+      {"op": "if", "inputs": ["c"], "outputs": ["y"], "else": {"outputs": ["x"]}, "then": {"outputs": ["g"],
+       "nodes": [{"op": "Gelu", "inputs": ["x"], "outputs": ["g"], "attributes": {"approximate": "quick"}}]}})");
+  EXPECT_TRUE(rejects([&] { run(graph, {floats({1}, {0})}, Mode::Static); },
+                      {"node 'g' (Gelu)", "'quick'", "none, tanh"}));
+}
+
+TEST(Refusal, NamesAnElementType) {
+  const graph::Graph graph =
+      graph_on_x("[1]", R"({"op": "Cast", "inputs": ["x"], "outputs": ["y"], "attributes": {"to": 8}})");
+  EXPECT_TRUE(rejects([&] { run(graph, {floats({1}, {0})}, Mode::Static); }, {"node 'y' (Cast)", "string"}));
+}
+
+TEST(Counting, FollowsTheModelWhateverIsFolded) {
+  const graph::Graph graph = graph_on_x(
+      "[]", R"({"op": "while", "inputs": ["x"], "state": ["s"], "outputs": ["y"],
+      "cond": {"nodes": [{"op": "Less", "inputs": ["s", "limit"], "outputs": ["go"]}], "outputs": ["go"]},
+      "body": {"nodes": [{"op": "if", "inputs": ["yes"], "outputs": ["t"], "else": {"outputs": ["s"]},
+                          "then": {"nodes": [{"op": "Add", "inputs": ["s", "s"], "outputs": ["d"]}], "outputs": ["d"]}}],
+               "outputs": ["t"]}})",
+      R"({"name": "limit", "dtype": "float32", "data": 8}, {"name": "yes", "dtype": "bool", "data": true})");
+  Extents counts(graph.block_count);
+  interpret(lower(graph, {.inputs = {{DType::F32, {}}}, .count_blocks = true}), Tensors{floats({}, {1})},
+            {counts});
+  const std::vector<graph::Block>& loop = graph.body.nodes[0].blocks;
+  const std::vector<graph::Block>& branches = loop[1].nodes[0].blocks;
+  EXPECT_EQ((Extents{counts[graph.body.id], counts[loop[0].id], counts[loop[1].id], counts[branches[0].id],
+                     counts[branches[1].id]}),
+            (Extents{1, 4, 3, 3, 0}));
+}
+
+TEST(Lowering, KeepsNamesOriginsAndDevices) {
+  const graph::Graph graph = graph_on_x("[2]", R"({"op": "Exp", "inputs": ["x"], "outputs": ["e"]},
+      {"name": "last", "op": "Neg", "inputs": ["e"], "outputs": ["y"]})");
+  const ir::Function function = lower(graph, {.inputs = {{DType::F32, {2}}}, .devices = {0, 1}});
+  const ir::Instruction& last = function.body.instructions.back();
+  EXPECT_EQ(function.values[last.operands[0]].name, "e");
+  EXPECT_EQ(function.origins[last.origin], "node 'last' (Neg)");
+  EXPECT_EQ(last.device, 1);
+  EXPECT_EQ(function.body.instructions.front().device, 0);
+}
+
+TEST(DynamicShapes, TwoHundredLengthsCompileAHandfulOfTimes) {
+  const graph::Graph graph = graph_on_x(R"([1, 1, "n"])", R"(
+      {"op": "Conv", "inputs": ["x", "w"], "outputs": ["c"], "attributes": {"pads": [1, 1], "strides": [2]}},
+      {"op": "Slice", "inputs": ["c", "back", "far", "last"], "outputs": ["tail"]},
+      {"op": "Shape", "inputs": ["tail"], "outputs": ["length"], "attributes": {"start": 2}},
+      {"op": "Concat", "inputs": ["length", "last"], "outputs": ["shape"], "attributes": {"axis": 0}},
+      {"op": "Reshape", "inputs": ["tail", "shape"], "outputs": ["column"]},
+      {"op": "Mul", "inputs": ["column", "tail"], "outputs": ["y"]})",
+                                        R"(
+      {"name": "w", "dtype": "float32", "data": [[[0, 2, 0]]]}, {"name": "back", "dtype": "int64", "data": [-16]},
+      {"name": "far", "dtype": "int64", "data": [9223372036854775807]}, {"name": "last", "dtype": "int64", "data": [-1]})");
+  api::Engine engine(std::make_shared<const graph::Graph>(graph), {.reference = true});
+  for (std::int64_t n = 1; n <= 200; ++n) {
+    const std::int64_t kept = std::min<std::int64_t>((n + 1) / 2, 16);
+    ASSERT_EQ(engine.run(Tensors{floats({1, 1, n}, {1})})[0], floats({1, kept, kept}, {4})) << n;
+  }
+  EXPECT_LE(engine.counts().compilations, 5);
+}
+
+TEST(Random, NormalHasItsMeanAndDeviation) {
+  const graph::Graph graph =
+      graph_on_x("[null]", R"({"op": "RandomNormalLike", "inputs": ["x"], "outputs": ["y"],
+      "attributes": {"mean": 3.0, "scale": 2.0, "seed": 1.0}})");
+  const Tensors inputs{floats({10000}, {0})};
+  const ir::Function function = lower_for(graph, inputs, Mode::Static);
+  const std::vector<double> y = interpret(function, inputs)[0].to_doubles();
+  EXPECT_NEAR(std::reduce(y.begin(), y.end()) / 10000, 3, 0.1);
+  EXPECT_NEAR(std::inner_product(y.begin(), y.end(), y.begin(), 0.0) / 10000, 13, 0.5);
+  EXPECT_NE(interpret(function, inputs)[0].to_doubles(), y);
+  EXPECT_EQ(run(graph, inputs, Mode::Static)[0].to_doubles(), y);
+}
+
+TEST(Random, DrawsFollowTheirProbabilities) {
+  const auto mean_of = [](const std::string& op, const std::string& attributes, const Tensor& x) {
+    const std::string node =
+        R"({{"op": "{}", "inputs": ["x"], "outputs": ["y"], "attributes": {{{} "seed": 1.0}}}})";
+    const graph::Graph graph = graph_on_x("[null, null]", fmt::format(fmt::runtime(node), op, attributes));
+    const std::vector<double> y = run(graph, {x}, Mode::Static)[0].to_doubles();
+    return std::reduce(y.begin(), y.end()) / static_cast<double>(y.size());
+  };
+  EXPECT_NEAR(mean_of("Bernoulli", "", floats({1, 10000}, {0.25})), 0.25, 0.02);
+  EXPECT_NEAR(mean_of("RandomUniformLike", R"("low": 2.0, "high": 3.0,)", floats({1, 10000}, {0})), 2.5,
+              0.02);
+  EXPECT_NEAR(mean_of("Multinomial", R"("sample_size": 10000,)", floats({1, 2}, {0, std::log(3)})), 0.75,
+              0.02);
+}
+
+TEST(InferTypes, KeepsTheNamesOfSizesAndDistrustsAnnotations) {
+  const graph::Graph graph = graph_on_x(R"(["batch", 2, 3])", R"(
+      {"op": "Flatten", "inputs": ["x"], "outputs": [{"name": "y", "dtype": "int8", "shape": [7]}]})");
+  EXPECT_EQ(type_named(graph, "y"), "float32[batch, 6]");
+}
+
+TEST(InferTypes, GoesOnPastUnknownOps) {
+  const graph::Graph graph = graph_on_x("[2]", R"(
+      {"op": "Mystery", "inputs": ["x"], "outputs": [{"name": "a", "dtype": "int32", "shape": [5]}, {"name": "b", "dtype": "float16"}, "c"]},
+      {"op": "Equal", "inputs": ["a", "a"], "outputs": ["y"]},
+      {"op": "Exp", "inputs": ["b"], "outputs": ["e"]},
+      {"op": "Exp", "inputs": ["c"], "outputs": ["f"]})");
+  EXPECT_EQ(type_named(graph, "y"), "bool[5]");
+  EXPECT_EQ(type_named(graph, "e"), "float16");
+  EXPECT_EQ(type_named(graph, "f"), "?");
+}
+
+}  // namespace
+}  // namespace cleave::lower

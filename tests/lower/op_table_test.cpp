@@ -1,0 +1,34 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "lower/onnx/rules.h"
+#include "support/error.h"
+#include "support/file.h"
+
+namespace cleave::lower {
+namespace {
+
+std::string op_table() {
+  std::string page =
+      "# ONNX ops\n\n"
+      "These are the ops that run, besides If, Loop and Scan. [ONNX support](onnx.md) gives the limits.\n"
+      "`CLEAVE_UPDATE_DOCS=1 build/test-bin/lower_test --gtest_filter='OpTable.*'` writes this page.\n\n"
+      "| Op | CPU | CUDA and OpenCL | Attributes |\n|---|---|---|---|\n";
+  for (const Rule& rule : onnx::all_rules()) {
+    const bool host = rule.trait == Rule::kHost;
+    page += fmt::format("| {} | {} | {} |\n", rule.op,
+                        host ? "routine | cut out to the CPU" : "compiled | compiled", rule.attributes);
+  }
+  return page;
+}
+
+TEST(OpTable, InTheDocsIsCurrent) {
+  const char* path = "docs/onnx-ops.md";
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread runs.
+  if (std::getenv("CLEAVE_UPDATE_DOCS") != nullptr) write_file(path, op_table());
+  EXPECT_EQ(read_file(path), op_table());
+}
+
+}  // namespace
+}  // namespace cleave::lower
