@@ -25,16 +25,10 @@ std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr) {
   using Ids = std::vector<ExprId>;
   Ids inputs = match(
       kernel.exprs[expr].node, [](const Literal&) { return Ids{}; }, [](const Index&) { return Ids{}; },
-      [](const Load& load) { return Ids{load.guard}; },
-      [](const Apply& apply) {
-        Ids ids = apply.operands;
-        ids.push_back(apply.guard);
-        return ids;
-      },
+      [](const Load&) { return Ids{}; }, [](const Apply& apply) { return apply.operands; },
       [](const Narrow& narrow) { return Ids{narrow.operand}; },
-      [](const Lookup& lookup) { return Ids{lookup.index, lookup.guard}; },
+      [](const Lookup& lookup) { return Ids{lookup.index}; },
       [](const Fold& fold) { return Ids{fold.operand}; });
-  std::erase(inputs, kNoExpr);
   if (const Dim* dim = dim_of(kernel.exprs[expr])) {
     for (ExprId earlier = 0; earlier < expr; ++earlier) {
       const auto* lookup = kernel.exprs[earlier].as<Lookup>();

@@ -38,19 +38,17 @@ struct Index {
   Dim value;
 };
 
-/// An element of a buffer, in its compute type. Where the guard is false, it touches no memory and gives 0.
+/// An element of a buffer, in its compute type.
 struct Load {
   int buffer = 0;
   /// In elements.
   Dim offset;
-  ExprId guard = kNoExpr;
 };
 
-/// An integer Div or Rem by zero gives 0, and reports `fault` unless the guard is false.
+/// An integer Div or Rem by zero gives 0, and reports `fault`.
 struct Apply {
   ir::ScalarOp op = ir::ScalarOp::Cast;
   std::vector<ExprId> operands;
-  ExprId guard = kNoExpr;
   int fault = -1;
 };
 
@@ -61,13 +59,12 @@ struct Narrow {
 };
 
 /// Turns an int64 from the data into a position below `extent`, and defines `symbol` as that for later
-/// expressions. A negative index counts from the end. One out of range gives 0, and reports `fault` unless
-/// the guard is false. A kernel with work to do is never launched with an `extent` of 0.
+/// expressions. A negative index counts from the end. One out of range gives 0, and reports `fault` . A
+/// kernel with work to do is never launched with an `extent` of 0.
 struct Lookup {
   Symbol symbol;
   ExprId index = kNoExpr;
   Dim extent;
-  ExprId guard = kNoExpr;
   int fault = -1;
 };
 
@@ -116,7 +113,7 @@ struct Kernel {
   bool serial = false;
   /// Stores collide only between points that agree in this many outer axes. Only on the host.
   std::optional<int> independent_axes;
-  /// A sum of `Load * Load`, both unguarded and with no Lookup, that depends on every axis: a matrix product
+  /// A sum of `Load * Load`, both with no Lookup, that depends on every axis: a matrix product
   /// or a convolution. It is then the only Fold. A backend may tile it, or treat it as any other.
   ExprId product = kNoExpr;
   /// Faults are numbered from 0.
@@ -126,7 +123,7 @@ struct Kernel {
 /// The number of points that the axes span.
 Dim extent_of(std::span<const Axis> axes);
 
-/// The expressions that `expr` reads, with its guard and the Lookups whose symbols it mentions.
+/// The expressions that `expr` reads, with the Lookups whose symbols it mentions.
 std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr);
 
 /// Removes the input buffers that no Load reads, and their entries in `inputs`.

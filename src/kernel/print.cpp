@@ -13,10 +13,7 @@ std::string spell(const std::vector<Axis>& axes) {
   });
 }
 
-std::string spell_checks(ExprId guard, int fault) {
-  return (guard == kNoExpr ? "" : fmt::format(" if e{}", guard)) +
-         (fault < 0 ? "" : fmt::format(" fault {}", fault));
-}
+std::string spell_fault(int fault) { return fault < 0 ? "" : fmt::format(" fault {}", fault); }
 
 std::string spell(const Expr& expr) {
   return match(
@@ -25,18 +22,16 @@ std::string spell(const Expr& expr) {
         return is_float(expr.type) ? fmt::format("{}", literal.real) : fmt::format("{}", literal.integer);
       },
       [](const Index& index) { return "index " + to_string(index.value); },
-      [](const Load& load) {
-        return fmt::format("b{}[{}]{}", load.buffer, to_string(load.offset), spell_checks(load.guard, -1));
-      },
+      [](const Load& load) { return fmt::format("b{}[{}]", load.buffer, to_string(load.offset)); },
       [](const Apply& apply) {
         const std::string operands =
             join(apply.operands, ", ", [](ExprId id) { return fmt::format("e{}", id); });
-        return fmt::format("{}({}){}", name_of(apply.op), operands, spell_checks(apply.guard, apply.fault));
+        return fmt::format("{}({}){}", name_of(apply.op), operands, spell_fault(apply.fault));
       },
       [](const Narrow& narrow) { return fmt::format("{}(e{})", name_of(narrow.storage), narrow.operand); },
       [](const Lookup& lookup) {
         return fmt::format("s{} = e{} below {}{}", lookup.symbol.id, lookup.index, to_string(lookup.extent),
-                           spell_checks(lookup.guard, lookup.fault));
+                           spell_fault(lookup.fault));
       },
       [](const Fold& fold) {
         return fmt::format("{} of e{} for {}", name_of(fold.op), fold.operand, spell(fold.axes));

@@ -35,8 +35,8 @@ Sketch::Id Sketch::add(DType type, decltype(kernel::Expr::node) node) {
   return static_cast<Id>(kernel.exprs.size()) - 1;
 }
 
-Sketch::Id Sketch::load(int buffer, const Dim& offset, Id guard) {
-  return add(compute_type(kernel.buffers[buffer]), kernel::Load{buffer, offset, guard});
+Sketch::Id Sketch::load(int buffer, const Dim& offset) {
+  return add(compute_type(kernel.buffers[buffer]), kernel::Load{buffer, offset});
 }
 
 Sketch::Id Sketch::apply(ir::ScalarOp op, std::vector<Id> operands) {
@@ -49,9 +49,9 @@ Sketch::Id Sketch::fold(ir::ReduceOp op, std::vector<kernel::Axis> axes, Id oper
              kernel::Fold{op, std::move(axes), operand});
 }
 
-Symbol Sketch::lookup(Id index, const Dim& extent, Id guard) {
+Symbol Sketch::lookup(Id index, const Dim& extent) {
   const Symbol symbol{kernel.symbol_count++};
-  add(DType::I64, kernel::Lookup{symbol, index, extent, guard, kernel.fault_count++});
+  add(DType::I64, kernel::Lookup{symbol, index, extent, kernel.fault_count++});
   return symbol;
 }
 

@@ -31,10 +31,10 @@ class Sketch {
 
   Id add(DType type, decltype(kernel::Expr::node) node);
   Id index(const Dim& value) { return add(DType::I64, kernel::Index{value}); }
-  Id load(int buffer, const Dim& offset, Id guard = kernel::kNoExpr);
+  Id load(int buffer, const Dim& offset);
   Id apply(ir::ScalarOp op, std::vector<Id> operands);
   Id fold(ir::ReduceOp op, std::vector<kernel::Axis> axes, Id operand);
-  Symbol lookup(Id index, const Dim& extent, Id guard = kernel::kNoExpr);
+  Symbol lookup(Id index, const Dim& extent);
   void store(int buffer, const Dim& offset, Id value) { kernel.stores.push_back({buffer, offset, value}); }
 
   kernel::Kernel kernel;

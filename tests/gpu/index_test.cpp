@@ -61,33 +61,22 @@ TEST(IndexWidth, Is32BitsOnlyWhereNothingCanOverflow) {
   EXPECT_TRUE(mentions(source_of(1000, Symbol{0}), {"i64 row"}));
 }
 
-TEST_P(Indices, AFalseGuardTouchesNoMemory) {
-  Sketch s;
-  const Symbol i = s.axis(3);
-  const auto is_first = s.apply(Less, {s.index(i), s.index(1)});
-  const auto x = s.load(s.input(integers({5})), i * 1'000'000'000'000, is_first);
-  s.store(s.output(I64, 3), i, s.apply(Select, {is_first, s.apply(Neg, {x}), x}));
-  run(s);
-  EXPECT_TRUE(are_close(s.tensors[1], {-5, 0, 0}));
-}
-
-/// `table[indices[i]]` and `12 / divisors[i]`, both guarded by `i < 3`.
+/// `table[indices[i]]` and `12 / divisors[i]`.
 Sketch gather_and_divide(const std::vector<std::int64_t>& indices,
                          const std::vector<std::int64_t>& divisors) {
   Sketch s;
   const Symbol i = s.axis(4);
-  const auto guard = s.apply(Less, {s.index(i), s.index(3)});
-  const Symbol row = s.lookup(s.load(s.input(integers(indices)), i), 3, guard);
+  const Symbol row = s.lookup(s.load(s.input(integers(indices)), i), 3);
   const auto found = s.load(s.input(integers({10, 20, 30})), row);
   const auto divisor = s.load(s.input(integers(divisors)), i);
-  const auto quotient = s.add(I64, kernel::Apply{Div, {s.index(12), divisor}, guard, s.kernel.fault_count++});
+  const auto quotient = s.add(I64, kernel::Apply{Div, {s.index(12), divisor}, s.kernel.fault_count++});
   s.store(s.output(I64, 4), i, found);
   s.store(s.output(I64, 4), i, quotient);
   return s;
 }
 
-TEST_P(Indices, NegativeOnesCountFromTheEndAndGuardedOnesCannotFault) {
-  Sketch s = gather_and_divide({2, -3, -1, 3}, {1, -5, 4, 0});
+TEST_P(Indices, NegativeOnesCountFromTheEnd) {
+  Sketch s = gather_and_divide({2, -3, -1, 0}, {1, -5, 4, 13});
   EXPECT_EQ(run(s), 0);
   EXPECT_TRUE(are_close(s.tensors[3], {30, 10, 30, 10}));
   EXPECT_TRUE(are_close(s.tensors[4], {12, -2, 3, 0}));

@@ -161,10 +161,7 @@ void Body::emit(ExprId id, Team team) {
       kernel_.exprs[id].node, [&](const kernel::Literal& value) { define(id, literal(type, value)); },
       [&](const kernel::Index& position) { define(id, index_(position.value)); },
       [&](const kernel::Load& load) {
-        const std::string element =
-            unpack(kernel_.buffers[load.buffer], format("b{}[{}]", load.buffer, index_(load.offset)));
-        define(id,
-               load.guard == kernel::kNoExpr ? element : format("{} ? {} : 0", name(load.guard), element));
+        define(id, unpack(kernel_.buffers[load.buffer], format("b{}[{}]", load.buffer, index_(load.offset))));
       },
       [&](const kernel::Apply& apply) { emit_apply(id, apply); },
       [&](const kernel::Narrow& narrow) {
@@ -179,7 +176,7 @@ void Body::emit_apply(ExprId id, const kernel::Apply& apply) {
   std::vector<std::string> operands(apply.operands.size());
   std::ranges::transform(apply.operands, operands.begin(), name);
   if (is_integer(type) && (apply.op == ScalarOp::Div || apply.op == ScalarOp::Rem)) {
-    report(apply.fault, apply.guard, operands[1] + " == 0");
+    report(apply.fault, operands[1] + " == 0");
   }
   define(id, apply.op == ScalarOp::Cast ? cast(kernel_.exprs[id].type, type, operands[0])
                                         : arithmetic(spelling_, apply.op, type, operands));
@@ -189,15 +186,14 @@ void Body::emit_lookup(ExprId id, const kernel::Lookup& lookup) {
   const std::string given = name(lookup.index);
   const std::string extent = index_(lookup.extent);
   const std::string is_outside = format("({0} < -{1} || {0} >= {1})", given, extent);
-  report(lookup.fault, lookup.guard, is_outside);
+  report(lookup.fault, is_outside);
   define(id, format("{0} ? 0 : {1} < 0 ? {1} + {2} : {1}", is_outside, given, extent));
   let(index_(lookup.symbol), format("({}){}", index_.type(), name(id)));
 }
 
-void Body::report(int fault, ExprId guard, std::string_view condition) {
+void Body::report(int fault, std::string_view condition) {
   if (fault < 0) return;
-  line("if ({}{}) report(status, first_fault + {});", guard == kernel::kNoExpr ? "" : name(guard) + " && ",
-       condition, fault + 1);
+  line("if ({}) report(status, first_fault + {});", condition, fault + 1);
 }
 
 }  // namespace cleave::codegen::gpu

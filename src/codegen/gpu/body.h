@@ -88,7 +88,7 @@ class Body {
   void emit(ExprId id, Team team);
   void emit_apply(ExprId id, const kernel::Apply& apply);
   void emit_lookup(ExprId id, const kernel::Lookup& lookup);
-  void report(int fault, ExprId guard, std::string_view condition);
+  void report(int fault, std::string_view condition);
 
   const kernel::Kernel& kernel_;
   const Spelling& spelling_;
