@@ -193,8 +193,9 @@ class Draft::Finisher {
     });
   }
 
-  /// An operand may have turned out to be a literal, or a broadcast.
+  /// It may have turned out to be unread, or an operand to be a literal or a broadcast.
   bool is_product(ExprId id) const {
+    if (id == kernel::kNoExpr) return false;
     const kernel::Kernel& kernel = result_.kernel;
     const auto& factors =
         kernel.exprs[kernel.exprs[id].as<kernel::Fold>()->operand].as<kernel::Apply>()->operands;

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/governor.h"
 #include "runtime/memory.h"
 #include "runtime/program.h"
 #include "runtime/tally.h"
@@ -55,6 +56,9 @@ class Frame {
 
   /// After a failure: waits for the work in flight, whatever becomes of it.
   void drain();
+
+  /// Learns from the calls that have used this frame.
+  Governor governor;
 
   /// Null unless the call is counted.
   Tally* tally = nullptr;

@@ -18,6 +18,16 @@ class Scheduler {
   Scheduler(const Program& program, Frame& frame, Workers& workers, const std::atomic<bool>& stop)
       : program_(program), frame_(frame), workers_(workers), stop_(stop) {}
 
+  void run_call() {
+    Governor& governor = frame_.governor;
+    const Clock::time_point start = governor.is_timing() ? Clock::now() : Clock::time_point();
+    run_steps(program_.body);
+    governor.record(governor.is_timing() ? std::chrono::duration<double>(Clock::now() - start).count() /
+                                               static_cast<double>(work_)
+                                         : 0);
+  }
+
+ private:
   void run_steps(const Block& block) {
     if (block.tasks.empty() || workers_.count() == 1) {
       for (const Step& step : block.steps) run_step(step);
@@ -28,7 +38,6 @@ class Scheduler {
     });
   }
 
- private:
   void run_step(const Step& step) {
     const bool timed = frame_.tally != nullptr && frame_.tally->timed;
     const Clock::time_point start = timed ? Clock::now() : Clock::time_point();
@@ -207,7 +216,8 @@ class Scheduler {
   /// Gives a status that is not 0, if any range does.
   template <typename Entry>
   std::int32_t run_tasks(std::int64_t tasks, std::int64_t cycles, const Entry& entry) {
-    if (tasks == 1 || cycles < kParallelCycles || workers_.count() == 1) return entry(0, tasks);
+    if (frame_.governor.is_timing()) work_ += cycles;
+    if (tasks == 1 || cycles < frame_.governor.threshold() || workers_.count() == 1) return entry(0, tasks);
     std::atomic<std::int32_t> status = 0;
     workers_.parallel_for(tasks, cycles, [&](std::int64_t begin, std::int64_t end) {
       if (const std::int32_t code = entry(begin, end)) status = code;
@@ -254,12 +264,14 @@ class Scheduler {
   Frame& frame_;
   Workers& workers_;
   const std::atomic<bool>& stop_;
+  /// The estimated cycles of the kernels run, so that calls that take different paths can be compared.
+  std::atomic<std::int64_t> work_ = 1;
 };
 
 }  // namespace
 
 void run_body(const Program& program, Frame& frame, Workers& workers, const std::atomic<bool>& stop) {
-  Scheduler(program, frame, workers, stop).run_steps(program.body);
+  Scheduler(program, frame, workers, stop).run_call();
 }
 
 }  // namespace cleave::runtime

@@ -8,10 +8,6 @@
 
 namespace cleave::runtime {
 
-/// A kernel that takes fewer cycles than this stays on one thread: handing half of it to another, and moving
-/// its data between their caches, would take as long.
-constexpr std::int64_t kParallelCycles = 12'000;
-
 /// Thrown when a run sees that it was asked to stop.
 struct Stopped {};
 

@@ -10,6 +10,8 @@
 #include <atomic>
 #include <vector>
 
+#include "runtime/governor.h"
+
 namespace cleave::runtime {
 namespace {
 
@@ -72,11 +74,11 @@ Workers::~Workers() { ++state_->team->leave; }
 int Workers::count() const { return state_->count; }
 
 void Workers::parallel_for(std::int64_t count, std::int64_t cycles, RangeBody body) {
-  // Above this, one core may well fall behind another, and smaller pieces cost nothing.
-  constexpr std::int64_t kFineCycles = 400'000;
+  // In a long kernel one core may well fall behind another, and smaller pieces cost nothing.
+  const bool fine = cycles >= kAlwaysParallelCycles;
   const std::shared_ptr<Team>& team = state_->team;
   const auto recruit = [&](int seat) { state_->arena.enqueue([team, seat] { team->help(seat); }); };
-  if (team->leave == 0 && team->try_lead(count, cycles >= kFineCycles, body, recruit)) return;
+  if (team->leave == 0 && team->try_lead(count, fine, body, recruit)) return;
   // Other tasks or callers are running, and TBB shares the threads among them all.
   state_->arena.execute([&] {
     tbb::parallel_for(

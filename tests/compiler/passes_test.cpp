@@ -39,6 +39,13 @@ TEST(Fusion, AProductTakesItsTailButNotItsHead) {
   EXPECT_EQ(kernel_count(sketch), 2);
 }
 
+TEST(Fusion, AProductThatItsReaderIgnoresIsLeftOut) {
+  Sketch sketch;
+  const Expr x = sketch.input({9, 20});
+  sketch.finish({reduce(ReduceOp::ArgMax, matmul(x, sketch.weights({20, 1})), {1})});
+  EXPECT_EQ(sketch.run()[0].to_integers(), std::vector<std::int64_t>(9, 0));
+}
+
 TEST(Fusion, WorkIsNotRepeatedForEachRowOfABroadcast) {
   Sketch sketch;
   const Expr x = sketch.input({50, 20});

@@ -2,7 +2,7 @@
 
 #include "codegen/cpu/native.h"
 #include "runtime/footprint.h"
-#include "runtime/scheduler.h"
+#include "runtime/governor.h"
 #include "support/match.h"
 
 namespace cleave::codegen::cpu {
