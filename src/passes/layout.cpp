@@ -139,6 +139,7 @@ class Conformer {
   struct Maker {
     ir::DeviceId device = ir::kHost;
     std::int32_t origin = -1;
+    /// It is a constant, or a View of one.
     bool is_constant = false;
     std::optional<ir::View> view;
     ValueId viewed = -1;
@@ -162,6 +163,7 @@ class Conformer {
     if (const auto* view = instruction.as<ir::View>()) {
       makers_[result].view = *view;
       makers_[result].viewed = instruction.operands[0];
+      makers_[result].is_constant = makers_[instruction.operands[0]].is_constant;
     }
   }
 
@@ -201,7 +203,11 @@ class Conformer {
     if (result_axes.empty() || std::ranges::count(labels, result_axes.back()) == 0) return operand;
     int axis = static_cast<int>(std::ranges::find(labels, result_axes.back()) - labels.begin());
 
-    const Maker maker = makers_[operand];
+    // Of a View and what it shows, the smaller is copied.
+    Maker maker = makers_[operand];
+    if (maker.view && is_nonnegative(product(function_.type(maker.viewed).shape) -
+                                     product(function_.type(operand).shape) - 1))
+      maker.view.reset();
     const ValueId base = maker.view ? maker.viewed : operand;
     if (maker.view) {
       const auto& coordinates = maker.view->coordinates;
@@ -214,7 +220,7 @@ class Conformer {
     for (const int label : result_axes)
       reads = reads * (std::ranges::count(labels, label) == 0 ? shape[label] : 1);
     const Dim size = product(function_.type(base).shape);
-    if (makers_[base].is_constant || is_nonnegative(size * (kUsesThatRepayACopy - 1) - reads)) return operand;
+    if (maker.is_constant || is_nonnegative(size * (kUsesThatRepayACopy - 1) - reads)) return operand;
 
     Order order = orders_[base];
     std::erase(order, axis);

@@ -127,6 +127,43 @@ TEST(LoopTiling, RowsThatMeetIterateTogether) {
   EXPECT_TRUE(sketch.matches_interpreter());
 }
 
+TEST(AttentionTiling, HeadsAndThenQueriesAreDoneApart) {
+  for (const auto& [heads, length, tasks] : {std::array{8, 128, 8}, {16, 80, 8}, {8, 192, 8}, {3, 251, 0}}) {
+    Sketch sketch;
+    const auto by_head = [&] { return transpose(sketch.input({length, heads, 8}), {1, 0, 2}); };
+    const Expr queries = by_head();
+    const Expr scores = contract(queries, {0, 1, 3}, by_head(), {0, 2, 3}, 3) + sketch.weights({length});
+    const Expr weights = maximum(scores - reduce(ReduceOp::Max, scores, {2}, true) + 9.0, 0.0);
+    sketch.finish({contract(weights, {0, 1, 3}, by_head(), {0, 3, 2}, 3)});
+    EXPECT_EQ(count_steps<runtime::Loop>(sketch.assembly().program.body), length == 192 ? 2 : 1);
+    EXPECT_EQ(most_native_tasks(sketch.program()), tasks) << length;
+    EXPECT_TRUE(sketch.matches_interpreter()) << length;
+  }
+}
+
+TEST(AttentionTiling, ScoresThatAreAlsoReturnedStayWhole) {
+  Sketch sketch;
+  const Expr x = sketch.input({8, 128, 8});
+  const Expr scores = contract(x, {0, 1, 3}, x, {0, 2, 3}, 3);
+  const Expr weights = scores - reduce(ReduceOp::Max, scores, {2}, true);
+  sketch.finish({contract(weights, {0, 1, 3}, x, {0, 3, 2}, 3), weights});
+  EXPECT_EQ(count_steps<runtime::Loop>(sketch.assembly().program.body), 0);
+  EXPECT_TRUE(sketch.matches_interpreter());
+}
+
+TEST(Batching, ASequenceIsMultipliedBeforeItsLoop) {
+  Sketch sketch;
+  const Expr sequence = sketch.input({20, 1, 12});
+  const Expr weights = sketch.weights({28, 16});
+  sketch.finish(loop(
+      sketch.builder, {.trips = 20}, {sketch.input({1, 16})}, [&](const Dim& iteration, const Exprs& state) {
+        return Step{
+            .state = {matmul(concat({state[0], pick(sequence, 0, 19 - iteration)}, 1), weights) % 5.0}};
+      }));
+  EXPECT_EQ(describe_loops(sketch.assembly().kernels.at(0)), "20 x 16, sum over 12");
+  EXPECT_TRUE(sketch.matches_interpreter());
+}
+
 TEST(NativeCode, AScalarLoopWithABranchIsOneFunction) {
   Sketch sketch;
   const Expr start = sketch.input(Tensor::from_integers(DType::I64, {}, {27}));

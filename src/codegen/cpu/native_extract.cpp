@@ -13,7 +13,8 @@ using runtime::Step;
 
 /// Results and state are copied where the scheduler would swap pointers.
 constexpr std::int64_t kMostCopiedBytes = 4 << 10;
-constexpr std::int64_t kMostStackBytes = 256 << 10;
+/// An eighth of the stack that TBB gives its threads.
+constexpr std::int64_t kMostStackBytes = 512 << 10;
 /// Each launch is written out in full.
 constexpr int kMostLaunches = 48;
 
@@ -80,7 +81,7 @@ class Judge {
 /// The iterations of a loop that carries nothing from one to the next, if there are enough to share, and
 /// else 1.
 std::int64_t independent_iterations(Step& step) {
-  constexpr std::int64_t kFewest = 16;
+  constexpr std::int64_t kFewest = 8;
   auto* loop = step.as<runtime::Loop>();
   if (loop == nullptr || !loop->is_counted() || !loop->parameters.empty() ||
       loop->trips->constant().value_or(0) < kFewest)

@@ -32,12 +32,12 @@ bool is_packable(const Kernel& kernel, const Load& load, const std::vector<bool>
 // Tiles.
 
 /// The cycles for one step of the sum over the whole result. Two multiply-adds or two loads start in a cycle,
-/// and a multiply-add takes four.
+/// and a multiply-add takes four, and with no slack somewhat more.
 double cycles_with(int rows, int vectors, std::int64_t tiles, std::int64_t panels) {
   constexpr double kPerLoad =
       0.08;  // Of tiles that keep the multipliers busy, the one that loads least is best.
   const double step =
-      std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, 4.0}) + (kPerLoad * (rows + 2 * vectors));
+      std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, 4.6}) + (kPerLoad * (rows + 2 * vectors));
   return step * static_cast<double>(tiles * panels);
 }
 

@@ -1,0 +1,86 @@
+#!/usr/bin/env python3
+"""Rewrites the table in DOCS/speed.md, and DOCS/speed.svg, from the output of `compare.py --json`.
+
+Usage: report.py RESULTS DOCS. Run it on the machine, and with the Python, that took the measurements.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+import sys
+from html import escape
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+Row = dict[str, Any]
+PEERS = {"ONNX Runtime": ("ort", "ort-1t", "ort-par"), "OpenVINO": ("openvino",), "XLA": ("xla",)}
+PACKAGES = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "XLA from JAX": "jax"}
+BEGIN, END = "<!-- results -->", "<!-- end of results -->"
+
+
+def duration(row: Row, engines: tuple[str, ...]) -> str:
+    """The best of an engine's settings, or why it has no time."""
+    times = [row[engine] for engine in engines if not isinstance(row[engine], str)]
+    if not times:
+        return "wrong result" if row[engines[0]] == "wrong" else "–"
+    return f"{min(times):.3g} µs" if min(times) < 999.5 else f"{min(times) / 1000:.3g} ms"
+
+
+def setting() -> str:
+    info = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.*)", info)
+    vectors = " with AVX-512" if "avx512f" in info else " with AVX2" if "avx2" in info else ""
+    peers = ", ".join(f"{name} {metadata.version(package)}" for name, package in PACKAGES.items())
+    return f"On {len(os.sched_getaffinity(0))} cores of an {model[1] if model else 'unnamed processor'}{vectors}; {peers}."
+
+
+def table(rows: list[Row]) -> str:
+    lines = [["Workload", *PEERS, "cleave", "Ratio"], ["---"] + ["--:"] * (len(PEERS) + 2)]
+    for row in rows:
+        times = [duration(row, engines) for engines in (*PEERS.values(), ("cleave",))]
+        lines.append([f"`{row['case']}`", *times, f"**{row['ratio']:.2f}**" if row["ratio"] else "–"])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def chart(rows: list[Row]) -> str:
+    """A bar for each ratio, from a line at 1, on a logarithmic scale."""
+    rows = [row for row in rows if row["ratio"]]
+    top, pitch, per_doubling = 40, 22, 130
+    one = 150 + per_doubling * max(0.0, -math.log2(min(row["ratio"] for row in rows)))
+    width = one + per_doubling * max(math.log2(rows[0]["ratio"]), 2) + 60
+    height = top + pitch * len(rows) + 10
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:.0f} {height}" width="{width:.0f}" '
+        'font-family="sans-serif" font-size="13" fill="#1f2933">',
+        '<rect width="100%" height="100%" rx="6" fill="#ffffff"/>',
+        '<text x="12" y="24" font-weight="bold">Times as fast as the fastest of ONNX Runtime, OpenVINO and XLA</text>',
+    ]
+    for index, row in enumerate(rows):
+        y, end = top + pitch * index, one + per_doubling * math.log2(row["ratio"])
+        colour = "#2f6fb5" if row["ratio"] >= 1 else "#c2571a"
+        parts += [
+            f'<text x="140" y="{y + 13}" text-anchor="end">{escape(row["case"])}</text>',
+            f'<rect x="{min(one, end):.1f}" y="{y}" width="{abs(end - one):.1f}" height="16" fill="{colour}"/>',
+            f'<text x="{max(one, end) + 6:.1f}" y="{y + 13}">{row["ratio"]:.2f}</text>',
+        ]
+    parts.append(f'<path d="M{one:.1f} {top - 4}V{height - 12}" stroke="#1f2933"/>')
+    return "\n".join([*parts, "</svg>", ""])
+
+
+def main(results: Path, docs: Path) -> None:
+    rows = sorted(map(json.loads, results.read_text().splitlines()), key=lambda row: -(row["ratio"] or 0))
+    page = (docs / "speed.md").read_text()
+    before, after = page[: page.index(BEGIN)], page[page.index(END) :]
+    picture = chart(rows)
+    (docs / "speed.md").write_text(f"{before}{BEGIN}\n{setting()}\n\n{table(rows)}\n{after}")
+    (docs / "speed.svg").write_text(picture)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

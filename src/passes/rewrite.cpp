@@ -1,0 +1,53 @@
+#include "passes/rewrite.h"
+
+#include <utility>
+
+namespace cleave::passes {
+
+using ir::ValueId;
+
+std::optional<std::int64_t> bytes_of(const ir::Type& type) {
+  return (product(type.shape) * size_of(type.dtype)).constant();
+}
+
+ValueId add_value(ir::Function& function, ValueId like, Shape shape) {
+  function.values.push_back({{function.type(like).dtype, std::move(shape)}, function.values[like].name});
+  return static_cast<ValueId>(function.values.size() - 1);
+}
+
+ir::View identity_view(int rank) {
+  ir::View view{std::vector<ir::Coordinate>(rank, {0, Shape(rank)})};
+  for (int axis = 0; axis < rank; ++axis) view.coordinates[axis].steps[axis] = 1;
+  return view;
+}
+
+ValueId append_slice(ir::Function& function, Instructions& into, ValueId value, int axis, const Dim& first,
+                     const Dim& count) {
+  Shape shape = function.type(value).shape;
+  shape[axis] = count;
+  ir::View view = identity_view(function.type(value).rank());
+  view.coordinates[axis].start = first;
+  into.push_back({std::move(view), {value}, {add_value(function, value, shape)}});
+  return into.back().results[0];
+}
+
+std::set<ValueId> find_true_constants(const ir::Block& block) {
+  std::set<ValueId> found;
+  for (const ir::Instruction& instruction : block.instructions) {
+    const auto* constant = instruction.as<ir::Constant>();
+    if (constant != nullptr && constant->value.dtype() == DType::Bool && constant->value.rank() == 0 &&
+        constant->value.integer_at(0) != 0) {
+      found.insert(instruction.results[0]);
+    }
+    for (const ir::Block& inner : instruction.blocks) found.merge(find_true_constants(inner));
+  }
+  return found;
+}
+
+bool is_counted(const ir::Instruction& instruction, const std::set<ValueId>& true_constants) {
+  const auto* loop = instruction.as<ir::Loop>();
+  return loop != nullptr && loop->trips && true_constants.contains(instruction.operands[0]) &&
+         true_constants.contains(instruction.blocks[0].results[0]);
+}
+
+}  // namespace cleave::passes

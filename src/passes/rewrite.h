@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "ir/ir.h"
+
+/// What the passes that restructure loops share.
+namespace cleave::passes {
+
+using Instructions = std::vector<ir::Instruction>;
+
+/// The size, if it is a constant.
+std::optional<std::int64_t> bytes_of(const ir::Type& type);
+
+/// A new value with the element type and name of `like`.
+ir::ValueId add_value(ir::Function& function, ir::ValueId like, Shape shape);
+
+/// Reads each axis of a value of this rank as it is.
+ir::View identity_view(int rank);
+
+/// Appends a View, on the host, of `count` elements from `first` along one axis.
+ir::ValueId append_slice(ir::Function& function, Instructions& into, ir::ValueId value, int axis,
+                         const Dim& first, const Dim& count);
+
+/// The constants that are a true predicate.
+std::set<ir::ValueId> find_true_constants(const ir::Block& block);
+
+/// Whether it is a loop that always runs its trip count.
+bool is_counted(const ir::Instruction& instruction, const std::set<ir::ValueId>& true_constants);
+
+}  // namespace cleave::passes

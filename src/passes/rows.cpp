@@ -1,0 +1,134 @@
+#include "passes/rows.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/match.h"
+
+namespace cleave::passes {
+namespace {
+
+using ir::Instruction;
+using ir::ValueId;
+
+std::optional<int> row_axis_of_view(const ir::View& view, int operand_axis, const Shape& shape,
+                                    const Dim& rows) {
+  const ir::Coordinate& row = view.coordinates[operand_axis];
+  const auto axis = std::ranges::find(row.steps, 1) - row.steps.begin();
+  if (row.start != 0 || axis == std::ssize(row.steps) ||
+      std::ranges::count(row.steps, 0) != std::ssize(row.steps) - 1)
+    return std::nullopt;
+  const auto moves = [&](const ir::Coordinate& coordinate) { return coordinate.steps[axis] != 0; };
+  return shape[axis] == rows && std::ranges::count_if(view.coordinates, moves) == 1 ? std::optional<int>(axis)
+                                                                                    : std::nullopt;
+}
+
+const std::vector<int>& labels_of(const ir::Contract& contract, std::size_t operand) {
+  return operand == 0 ? contract.lhs : contract.rhs;
+}
+
+/// The result's row axis, given that operand `known` has its rows along `axis`.
+std::optional<int> row_axis_of(const ir::Function& function, const Instruction& instruction,
+                               std::size_t known, int axis) {
+  using Axis = std::optional<int>;
+  return match(
+      instruction.op, [&](const ir::Map&) -> Axis { return axis; },
+      [&](const ir::View& view) {
+        return row_axis_of_view(view, axis, function.type(instruction.results[0]).shape,
+                                function.type(instruction.operands[0]).shape[axis]);
+      },
+      [&](const ir::Reduce& reduce) -> Axis {
+        if (std::ranges::count(reduce.axes, axis) != 0) return std::nullopt;
+        return axis - std::ranges::count_if(reduce.axes, [&](int dropped) { return dropped < axis; });
+      },
+      [&](const ir::Contract& contract) -> Axis {
+        const int label = labels_of(contract, known)[axis];
+        return label < function.type(instruction.results[0]).rank() ? Axis(label) : std::nullopt;
+      },
+      [](const auto&) -> Axis { return std::nullopt; });
+}
+
+/// The axis of a Map's or Contract's operand that becomes the result's row axis, if it has one.
+std::optional<int> operand_row_axis(const Instruction& instruction, std::size_t operand, int result_axis) {
+  const auto* contract = instruction.as<ir::Contract>();
+  if (contract == nullptr) return result_axis;
+  const std::vector<int>& labels = labels_of(*contract, operand);
+  const auto found = std::ranges::find(labels, result_axis);
+  return found == labels.end() ? std::nullopt : std::optional<int>(found - labels.begin());
+}
+
+/// `stack` has the tiles along its first axis.
+void append_join(ir::Function& function, Instructions& into, ValueId stack, ValueId whole, int axis) {
+  Shape shape = function.type(stack).shape;
+  std::rotate(shape.begin(), shape.begin() + 1, shape.begin() + axis + 1);
+  ir::View view = identity_view(function.type(stack).rank());
+  std::rotate(view.coordinates.begin(), view.coordinates.begin() + axis, view.coordinates.begin() + axis + 1);
+  if (shape[axis + 1] == 1) {
+    for (ir::Coordinate& coordinate : view.coordinates)
+      coordinate.steps.erase(coordinate.steps.begin() + axis + 1);
+    into.push_back({std::move(view), {stack}, {whole}});
+    return;
+  }
+  const ValueId side_by_side = add_value(function, whole, shape);
+  into.push_back({std::move(view), {stack}, {side_by_side}});
+  into.push_back({ir::Reshape{}, {side_by_side}, {whole}});
+}
+
+}  // namespace
+
+Flow follow_rows(const ir::Function& function, const Instruction& instruction, RowAxes& axes) {
+  std::optional<int> result_axis;
+  for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
+    const auto known = axes.find(instruction.operands[i]);
+    if (known == axes.end()) continue;
+    const std::optional<int> axis = row_axis_of(function, instruction, i, known->second);
+    if (!axis || result_axis.value_or(*axis) != *axis || instruction.device != ir::kHost) return Flow::Stops;
+    result_axis = axis;
+  }
+  if (!result_axis) return Flow::Apart;
+  axes[instruction.results[0]] = *result_axis;
+  return Flow::KeepsRows;
+}
+
+bool shares_an_operand(const Instruction& instruction, const RowAxes& axes) {
+  const int axis = axes.at(instruction.results[0]);
+  return !operand_row_axis(instruction, 0, axis) || !operand_row_axis(instruction, 1, axis);
+}
+
+Instructions restrict_to_tile(ir::Function& function, Instructions instructions, const RowAxes& axes,
+                              const Dim& first, std::int64_t tile) {
+  for (const auto& [value, axis] : axes) function.values[value].type.shape[axis] = tile;
+  Instructions result;
+  for (Instruction& instruction : instructions) {
+    const auto row_axis = axes.find(instruction.results[0]);
+    for (std::size_t i = 0; row_axis != axes.end() && i < instruction.operands.size(); ++i) {
+      ValueId& operand = instruction.operands[i];
+      const std::optional<int> axis = operand_row_axis(instruction, i, row_axis->second);
+      if (axis && !axes.contains(operand))
+        operand = append_slice(function, result, operand, *axis, first, tile);
+    }
+    result.push_back(std::move(instruction));
+  }
+  return result;
+}
+
+void append_tile_loop(ir::Function& function, Instructions& into, TileLoop loop) {
+  const auto always = static_cast<ValueId>(function.values.size());
+  function.values.push_back({{DType::Bool, {}}});
+  into.push_back({ir::Constant{Tensor::from_integers(DType::Bool, {}, {1})}, {}, {always}});
+
+  ir::Block body{.instructions = std::move(loop.body), .results = {always}};
+  std::vector<ValueId> stacks;
+  for (const ValueId tile : loop.tiles) {
+    body.results.push_back(tile);
+    Shape shape = function.type(tile).shape;
+    shape.insert(shape.begin(), loop.count);
+    stacks.push_back(add_value(function, tile, shape));
+  }
+  into.push_back(
+      {ir::Loop{loop.index, loop.count}, {always}, stacks, {loop.index}, {std::move(body)}, loop.origin});
+  for (std::size_t i = 0; i < stacks.size(); ++i)
+    append_join(function, into, stacks[i], loop.wholes[i], loop.axis);
+}
+
+}  // namespace cleave::passes
