@@ -16,5 +16,7 @@ endfunction()
 add_custom_target(cleave_plugins)
 add_dependencies(cleave_runtime cleave_plugins)
 
+add_subdirectory(assign_blocks)
 add_subdirectory(cuda)
 add_subdirectory(opencl)
+add_subdirectory(tables)

@@ -120,6 +120,143 @@ typedef struct CleaveDeviceApi {
   CleaveStatus (*wait_event)(CleaveDevice* device, CleaveEvent* event);
 } CleaveDeviceApi;
 
+/* A bool is one byte, 0 or 1. An array of byte strings is uint8 with one more axis, padded with zeros. */
+typedef int32_t CleaveDType;
+enum {
+  CLEAVE_BOOL = 1,
+  CLEAVE_INT8 = 2,
+  CLEAVE_INT16 = 3,
+  CLEAVE_INT32 = 4,
+  CLEAVE_INT64 = 5,
+  CLEAVE_UINT8 = 6,
+  CLEAVE_UINT16 = 7,
+  CLEAVE_UINT32 = 8,
+  CLEAVE_UINT64 = 9,
+  CLEAVE_FLOAT16 = 10,
+  CLEAVE_BFLOAT16 = 11,
+  CLEAVE_FLOAT32 = 12,
+  CLEAVE_FLOAT64 = 13
+};
+
+/* The room in the shape of an output that a type rule fills in. */
+#define CLEAVE_MAX_RANK 32
+#define CLEAVE_UNKNOWN_SIZE (-1)
+
+/* Dense and row-major. */
+typedef struct CleaveTensor {
+  size_t struct_size;
+  CleaveDType dtype;
+  int32_t rank;
+  int64_t* shape;
+  /* Only for `CleaveOp.run`, and in attributes. An output's elements are undefined at first. */
+  void* data;
+} CleaveTensor;
+
+/* One of the four pointers is set, unless it is an empty list. A single value is a list of one. */
+typedef struct CleaveAttribute {
+  size_t struct_size;
+  const char* name;
+  size_t count;
+  const int64_t* integers;
+  const double* reals;
+  const char* const* texts;
+  const CleaveTensor* tensor;
+} CleaveAttribute;
+
+typedef void (*CleaveRangeBody)(void* context, int64_t begin, int64_t end);
+
+/* One use of an op. All of it belongs to cleave, and lasts until the op's function returns. */
+typedef struct CleaveCall {
+  size_t struct_size;
+  const CleaveTensor* const* inputs;
+  size_t input_count;
+  CleaveTensor* const* outputs;
+  size_t output_count;
+  const CleaveAttribute* const* attributes;
+  size_t attribute_count;
+  /* In `run`, for an op with a resource: where the plugin's object is kept. */
+  void** resource;
+  /* In `run`: calls `body` on ranges that cover 0 to `count`, and returns when all have ended. It uses the
+   * session's threads if `cycles`, a guess at the work for one index, makes that worthwhile. */
+  void (*parallel_for)(const struct CleaveCall* call, int64_t count, int64_t cycles, CleaveRangeBody body,
+                       void* context);
+  /* cleave's own. */
+  void* host;
+} CleaveCall;
+
+/* A kind of state that lives as long as a session: a table, a counter, an open file. A graph names one by a
+ * handle, an int64 scalar. While an op changes a resource, no other op runs on it. */
+typedef struct CleaveResourceKind {
+  size_t struct_size;
+  const char* name;
+  void (*destroy)(void* resource);
+} CleaveResourceKind;
+
+/* Any op but a pure one runs on the CPU, is never removed, and keeps its order on its resource. */
+typedef int32_t CleaveEffect;
+enum {
+  /* Its outputs depend on its inputs alone. It may be dropped if nothing reads them. */
+  CLEAVE_EFFECT_PURE = 0,
+  /* Its first output is a handle, which cleave types and writes. `run` sets `*resource` if that is NULL. A
+   * node gives the same resource each time, and so do all whose attribute `shared_name` is the same. */
+  CLEAVE_EFFECT_CREATES = 1,
+  /* The first input of the next three is a handle. This one leaves the resource as it is. */
+  CLEAVE_EFFECT_READS = 2,
+  /* Doing it again would change nothing, so where it depends on no input it runs once, in `init`. */
+  CLEAVE_EFFECT_FILLS = 3,
+  /* It changes the resource each time. */
+  CLEAVE_EFFECT_UPDATES = 4,
+  /* It acts outside the model, as printing does. All such ops keep their order. */
+  CLEAVE_EFFECT_EXTERNAL = 5
+};
+
+#define CLEAVE_MAX_SCALARS 32
+
+/* A one-dimensional launch of an op's kernel, whose arguments are a pointer for each input, one for each
+ * output, and then the scalars, as 64-bit integers. */
+typedef struct CleaveGrid {
+  size_t struct_size;
+  /* With 0, nothing is launched. */
+  int64_t groups;
+  /* 256 unless the plugin changes it. */
+  int64_t group_size;
+  size_t scalar_count;
+  int64_t scalars[CLEAVE_MAX_SCALARS];
+} CleaveGrid;
+
+/* A custom op. Nothing is fused into it, and it takes the place of any op of cleave's with its name. */
+typedef struct CleaveOp {
+  size_t struct_size;
+  /* "Op" for that op of any domain, or "domain.Op". */
+  const char* name;
+  /* Those that it understands, with spaces between them, or NULL. Any other is refused. */
+  const char* attributes;
+  /* -1 for any number. */
+  int32_t input_count;
+  int32_t output_count;
+  CleaveEffect effect;
+  /* 0. */
+  int32_t reserved;
+  /* The kind that it creates, reads, fills or updates. NULL with the other effects. */
+  const CleaveResourceKind* resource;
+
+  /* The type rule: checks the inputs and attributes, and sets each output's dtype, rank and shape.
+   *
+   * While a model is compiled, a negative size stands for one that is not known yet. The rule may copy it to
+   * an output, and gives CLEAVE_UNKNOWN_SIZE for what it would compute from it. The rule is called again with
+   * the real sizes before each `run` or `grid`, so those need not repeat its checks. */
+  CleaveStatus (*infer)(const CleaveCall* call);
+  /* Writes all of the outputs, on the CPU, and leaves the inputs as they are. Calls may overlap. */
+  CleaveStatus (*run)(const CleaveCall* call);
+
+  /* For a pure op: source that defines the kernel `kernel_name`. Where a device's language has NULL, the op
+   * runs on the CPU. */
+  const char* cuda_source;
+  const char* opencl_source;
+  const char* kernel_name;
+  CleaveStatus (*grid)(const CleaveCall* call, CleaveGrid* grid);
+} CleaveOp;
+
 typedef struct CleavePlugin {
   size_t struct_size;
   uint32_t abi_version;
@@ -128,6 +265,8 @@ typedef struct CleavePlugin {
   const char* (*last_error)(void);
   /* NULL if it has none. */
   const CleaveDeviceApi* devices;
+  /* A list that ends with NULL, or NULL. */
+  const CleaveOp* const* ops;
 } CleavePlugin;
 
 /* The one symbol that a plugin exports. It should open no driver: `count` does that. */

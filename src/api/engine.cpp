@@ -117,7 +117,8 @@ class Engine::State {
         *graph_, {.inputs = signature.inputs,
                   .examples = signature.examples,
                   .devices = options_.reference ? std::vector<ir::DeviceId>() : options_.placement,
-                  .count_blocks = options_.count});
+                  .count_blocks = options_.count,
+                  .custom_ops = options_.custom_ops.get()});
     auto variant = std::make_shared<Variant>();
     variant->signature = std::move(signature);
     variant->signature.guards = function.guards;

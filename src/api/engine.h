@@ -12,6 +12,7 @@
 #include "tensor/tensor.h"
 
 namespace cleave::runtime {
+class CustomOps;
 class Device;
 }  // namespace cleave::runtime
 
@@ -32,6 +33,8 @@ struct EngineOptions {
   bool time = false;
   /// The longest that one call may run.
   std::optional<std::chrono::duration<double>> timeout;
+  /// The plugins' ops with their resources, if any.
+  std::shared_ptr<runtime::CustomOps> custom_ops;
 };
 
 /// What really ran, over all calls so far.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/inputs.h"
+#include "graph/init.h"
 #include "place/plan_file.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -26,6 +27,16 @@ bool is_plan(const fs::path& path, std::string_view bytes) {
   return format && format->is(Json::Kind::String) && format->string() == kFormat;
 }
 
+formats::Model read_with_init(std::string_view bytes, const fs::path& path, const std::string& function) {
+  formats::Model file = formats::parse_model(bytes, path, function);
+  if (file.graph.name != graph::kInit) {
+    if (file.has_init) graph::adopt_init(file.graph, formats::parse_model(bytes, path, graph::kInit).graph);
+  } else if (file.graph.body.parameters.empty()) {
+    for (graph::Node& node : file.graph.body.nodes) graph::mark_init(node);
+  }
+  return file;
+}
+
 /// Fills in what the file says besides the graph.
 Graph read_graph(Model& model, const std::string& function) {
   const std::string bytes = read_file(model.path);
@@ -33,7 +44,7 @@ Graph read_graph(Model& model, const std::string& function) {
     model.format = file.format;
     return std::move(file.graph);
   };
-  if (!is_plan(model.path, bytes)) return keep_format(formats::parse_model(bytes, model.path, function));
+  if (!is_plan(model.path, bytes)) return keep_format(read_with_init(bytes, model.path, function));
   place::ImportedPlan plan = place::import_plan(
       model.path, [&](const fs::path& path) { return keep_format(formats::load_model(path)); });
   if (function != "main" && function != plan.graph.name) {
@@ -42,6 +53,7 @@ Graph read_graph(Model& model, const std::string& function) {
   }
   model.devices = std::move(plan.devices);
   model.depth = plan.depth;
+  model.precedence = std::move(plan.precedence);
   return std::move(plan.graph);
 }
 

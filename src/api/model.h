@@ -36,11 +36,13 @@ struct Model {
   /// What a plan.json says of its regions.
   place::SavedDevices devices;
   std::optional<int> depth;
+  std::vector<std::int32_t> precedence;
   std::vector<std::string> warnings;
 };
 
-/// Reads a model or a plan.json, and pins the inputs that the options name. A pinned input becomes a constant
-/// of the same name. Nothing is folded, so the regions keep their names.
+/// Reads a model, with its function `init` if it has one, or a plan.json, and pins the inputs that the
+/// options name. A pinned input becomes a constant of the same name. Nothing is folded, so the regions keep
+/// their names.
 Model load_model(const std::filesystem::path& path, const ModelOptions& options = {});
 
 }  // namespace cleave::api

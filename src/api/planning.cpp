@@ -2,7 +2,10 @@
 
 #include <utility>
 
+#include "graph/init.h"
 #include "lower/lower.h"
+#include "runtime/custom_ops.h"
+#include "support/error.h"
 
 namespace cleave::api {
 namespace {
@@ -15,7 +18,30 @@ place::Config config_of(const Model& model, const PlanOptions& options) {
   return config;
 }
 
-place::Machine machine_of(const graph::Graph& graph, runtime::Plugins& plugins) {
+struct Ordered {
+  std::shared_ptr<const graph::Graph> graph;
+  graph::Effects effects;
+};
+
+Ordered order(const Model& model, const runtime::CustomOps& ops) {
+  graph::Effects effects = graph::find_effects(
+      *model.graph, [&](const graph::Node& node) { return ops.effect_of(node); }, model.precedence);
+  if (effects.followed.empty() && effects.acting.empty() && !graph::has_init(*model.graph))
+    return {model.graph, std::move(effects)};
+  graph::Graph graph = *model.graph;
+  located(model.path.string(), [&] { graph::settle_effects(graph, effects); });
+  return {std::make_shared<const graph::Graph>(std::move(graph)), std::move(effects)};
+}
+
+/// People plan for devices that they lack, so the name decides where it can.
+runtime::Language language_of(std::string_view device, runtime::Plugins& plugins) {
+  if (device.starts_with("opencl:")) return runtime::Language::OpenCL;
+  const auto found = device.starts_with("cuda:") ? std::nullopt : plugins.find(device);
+  return found ? found->language : runtime::Language::Cuda;
+}
+
+place::Machine machine_of(const graph::Graph& graph, runtime::Plugins& plugins,
+                          const runtime::CustomOps& ops) {
   const auto list_devices = [&plugins] {
     std::vector<place::Machine::Device> present;
     for (const runtime::DeviceInfo& device : plugins.devices()) {
@@ -23,7 +49,9 @@ place::Machine machine_of(const graph::Graph& graph, runtime::Plugins& plugins) 
     }
     return present;
   };
-  const auto has_kernel = [&graph](const graph::Node& node, std::string_view) {
+  const auto has_kernel = [&](const graph::Node& node, std::string_view device) {
+    if (const runtime::PluginOp* custom = ops.find(node))
+      return runtime::source_of(*custom->op, language_of(device, plugins)) != nullptr;
     return !lower::is_host_only(graph, node);
   };
   return {list_devices, has_kernel};
@@ -31,14 +59,18 @@ place::Machine machine_of(const graph::Graph& graph, runtime::Plugins& plugins) 
 
 place::Plan plan_with(std::vector<graph::Type> types, const Model& model, const PlanOptions& options,
                       runtime::Plugins& plugins) {
-  return place::make_plan(model.graph, std::move(types), config_of(model, options),
-                          machine_of(*model.graph, plugins), options.depth ? options.depth : model.depth);
+  const runtime::CustomOps ops(plugins);
+  auto [graph, effects] = order(model, ops);
+  return place::make_plan(graph, std::move(types), config_of(model, options),
+                          machine_of(*graph, plugins, ops), options.depth ? options.depth : model.depth,
+                          std::move(effects));
 }
 
 }  // namespace
 
 place::Plan plan_model(const Model& model, const PlanOptions& options, runtime::Plugins& plugins) {
-  return plan_with(lower::infer_types(*model.graph), model, options, plugins);
+  runtime::CustomOps ops(plugins);
+  return plan_with(lower::infer_types(*model.graph, &ops), model, options, plugins);
 }
 
 place::Plan plan_without_types(const Model& model, const PlanOptions& options, runtime::Plugins& plugins) {
@@ -46,6 +78,18 @@ place::Plan plan_without_types(const Model& model, const PlanOptions& options, r
   stated.reserve(model.graph->values.size());
   for (const graph::Value& value : model.graph->values) stated.push_back(value.type);
   return plan_with(std::move(stated), model, options, plugins);
+}
+
+std::shared_ptr<const graph::Graph> ordered_graph(const Model& model, runtime::Plugins& plugins) {
+  const auto [graph, effects] = order(model, runtime::CustomOps(plugins));
+  for (const auto& [id, earlier] : effects.follows) {
+    if (earlier.back() < id) continue;
+    unsupported(
+        "{}: one file cannot keep both its regions' names and the order of its effects; convert the original "
+        "model",
+        model.path.string());
+  }
+  return graph;
 }
 
 }  // namespace cleave::api

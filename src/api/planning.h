@@ -26,4 +26,7 @@ place::Plan plan_model(const Model& model, const PlanOptions& options, runtime::
 /// The same, with only the types that the file states. That is enough to run it, and spares a lowering.
 place::Plan plan_without_types(const Model& model, const PlanOptions& options, runtime::Plugins& plugins);
 
+/// The model's graph, ready to be saved: both its nodes' ids and their places keep effects in order.
+std::shared_ptr<const graph::Graph> ordered_graph(const Model& model, runtime::Plugins& plugins);
+
 }  // namespace cleave::api

@@ -1,7 +1,9 @@
 #include "api/session.h"
 
+#include "api/init.h"
 #include "api/inputs.h"
 #include "graph/verify.h"
+#include "runtime/custom_ops.h"
 #include "support/error.h"
 #include "support/json.h"
 
@@ -27,7 +29,8 @@ EngineOptions engine_options(const place::Plan& plan, const SessionOptions& opti
                        .reference = options.reference,
                        .count = options.stats,
                        .time = options.breakdown,
-                       .timeout = options.timeout};
+                       .timeout = options.timeout,
+                       .custom_ops = std::make_shared<runtime::CustomOps>(plugins)};
   for (std::size_t id = 1; id < plan.devices.size(); ++id)
     engine.devices.push_back(plugins.open(plan.devices[id]));
   return engine;
@@ -39,7 +42,13 @@ Session::Session(const Model& model, const SessionOptions& options)
     : path_(model.path.string()),
       plugins_(options.plugins),
       plan_(runnable_plan(model, options, plugins_)),
-      engine_(model.graph, engine_options(plan_, options, plugins_)) {}
+      engine_(start(options)) {}
+
+Engine Session::start(const SessionOptions& options) {
+  EngineOptions engine = engine_options(plan_, options, plugins_);
+  auto graph = located(path_, [&] { return run_init(plan_, engine, init_counts_); });
+  return {std::move(graph), std::move(engine)};
+}
 
 std::vector<NamedTensor> Session::run(std::span<const NamedTensor> inputs) {
   return name_outputs(run(arrange_inputs(*plan_.graph, inputs)));
@@ -60,12 +69,14 @@ std::vector<NamedTensor> Session::name_outputs(std::span<const Tensor> outputs) 
 Breakdown Session::breakdown() const { return break_down(plan_, engine_.counts()); }
 
 Stats Session::stats() const {
-  const Counts counts = engine_.counts();
+  Counts counts = engine_.counts();
+  add_init_counts(counts, init_counts_);
   Stats stats{.compilations = counts.compilations};
   for (std::size_t id = 0; id < plan_.partition.regions.size(); ++id) {
     const partition::Region& region = plan_.partition.regions[id];
-    stats.regions.push_back(
-        {region.name, plan_.devices[plan_.placements[id].device], counts.blocks.at(region.block)});
+    stats.regions.push_back({region.name, plan_.devices[plan_.placements[id].device],
+                             region.kind == partition::Kind::Init ? init_counts_.blocks.at(region.block)
+                                                                  : counts.blocks.at(region.block)});
   }
   for (std::size_t id = 0; id < counts.launches.size(); ++id) {
     stats.launches.push_back({plan_.devices[id], counts.launches[id]});

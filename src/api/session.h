@@ -61,7 +61,8 @@ std::string to_json(const Stats& stats);
 /// A model that is split, placed and ready to be called. Several threads may call it at once.
 class Session {
  public:
-  /// Fails if a device is missing. Compilation waits for the first call, which brings the shapes.
+  /// Runs the `init` region, and fails if a device is missing. The rest of compilation waits for the first
+  /// call, which brings the shapes.
   Session(const Model& model, const SessionOptions& options);
 
   std::vector<NamedTensor> run(std::span<const NamedTensor> inputs);
@@ -76,9 +77,13 @@ class Session {
   Breakdown breakdown() const;
 
  private:
+  Engine start(const SessionOptions& options);
+
   std::string path_;
   runtime::Plugins plugins_;
   place::Plan plan_;
+  /// What `init` ran. Empty if there is none.
+  Counts init_counts_;
   Engine engine_;
 };
 

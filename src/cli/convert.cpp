@@ -19,8 +19,10 @@ void convert(const Arguments& arguments) {
   const std::filesystem::path& path = arguments.output.value();
   const formats::Format format = arguments.format ? *arguments.format : format_named_by(path);
   const api::Model model = load_model(arguments);
+  runtime::Plugins plugins(arguments.session.plugins);
+  const std::shared_ptr<const graph::Graph> graph = api::ordered_graph(model, plugins);
   const Uninterrupted writing;
-  located(model.path.string(), [&] { formats::save_model(*model.graph, format, path); });
+  located(model.path.string(), [&] { formats::save_model(*graph, format, path); });
   arguments.console.result("", json_object({{"file", json_string(path.string())}}));
 }
 

@@ -153,6 +153,10 @@ class Charter {
     return ends;
   }
 
+  bool is_init(const Unit& unit) const {
+    return unit.control == nullptr && plan_.partition.regions[unit.regions[0]].kind == partition::Kind::Init;
+  }
+
   Ends draw_flow(const Flow& flow, FrameId frame) {
     std::vector<Ends> drawn;
     std::vector<bool> is_awaited(flow.units.size());
@@ -161,7 +165,10 @@ class Charter {
       drawn.push_back(unit.control != nullptr ? draw_control(unit, frame)
                                               : draw_region(unit.regions[0], frame));
       const Boxes& heads = drawn.back().heads;
-      if (unit.after.empty()) ends.heads.insert(ends.heads.end(), heads.begin(), heads.end());
+      // A call starts beside `init`, not in it.
+      const bool starts =
+          std::ranges::all_of(unit.after, [&](std::size_t earlier) { return is_init(flow.units[earlier]); });
+      if (starts && !is_init(unit)) ends.heads.insert(ends.heads.end(), heads.begin(), heads.end());
       for (const std::size_t earlier : unit.after) {
         is_awaited[earlier] = true;
         if (!shows_nodes_) link(drawn[earlier].tails, heads, {.is_straight = unit.after.size() == 1});

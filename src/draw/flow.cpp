@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <set>
 #include <unordered_map>
 #include <utility>
@@ -35,6 +36,14 @@ Flow gather_units(const partition::Partition& partition, const partition::Scope&
   return flow;
 }
 
+std::vector<const graph::Node*> nodes_of(const Unit& unit, const partition::Partition& partition) {
+  std::vector<const graph::Node*> nodes;
+  for (const RegionId id : unit.regions)
+    std::ranges::copy(partition.regions[id].nodes, std::back_inserter(nodes));
+  if (unit.control != nullptr) nodes.push_back(unit.control->node);
+  return nodes;
+}
+
 /// Walks back from the latest of `direct`, so each is met after all that could imply it.
 std::vector<std::size_t> without_implied(const LatestFirst& direct, const std::vector<Unit>& units) {
   std::vector<std::size_t> kept;
@@ -54,6 +63,7 @@ std::vector<std::size_t> without_implied(const LatestFirst& direct, const std::v
 Flow flow_of(const partition::Partition& partition, const partition::Scope& scope) {
   Flow flow = gather_units(partition, scope);
   std::unordered_map<graph::ValueId, std::size_t> makers;
+  std::unordered_map<std::int32_t, std::size_t> holders;
   for (std::size_t index = 0; index < flow.units.size(); ++index) {
     Unit& unit = flow.units[index];
     LatestFirst direct;
@@ -67,6 +77,11 @@ Flow flow_of(const partition::Partition& partition, const partition::Scope& scop
     };
     for (const RegionId id : unit.regions) pass(partition.regions[id].inputs, partition.regions[id].outputs);
     if (unit.control != nullptr) pass(graph::reads_of(*unit.control->node), unit.control->node->outputs);
+    for (const graph::Node* node : nodes_of(unit, partition)) {
+      for (const std::int32_t earlier : partition.effects.before(*node)) direct.insert(holders.at(earlier));
+      holders[node->id] = index;
+    }
+    direct.erase(index);
     unit.after = without_implied(direct, flow.units);
   }
   return flow;

@@ -2,6 +2,7 @@
 
 #include "formats/json/json_graph.h"
 #include "formats/onnx/onnx_graph.h"
+#include "graph/init.h"
 #include "graph/verify.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -15,8 +16,11 @@ namespace fs = std::filesystem;
 
 Model parse_model(std::string_view bytes, const fs::path& path, std::string_view function) {
   return located(path.string(), [&]() -> Model {
-    if (Json::starts_object(bytes))
-      return {read_json_graph(Json::parse(bytes), path, function), Format::Json};
+    if (Json::starts_object(bytes)) {
+      const Json json = Json::parse(bytes);
+      return {read_json_graph(json, path, function), Format::Json,
+              json.at("functions").find(graph::kInit).has_value()};
+    }
     Model model{read_onnx_graph(bytes, path), Format::Onnx};
     if (function != "main") reject("there is no function '{}': an ONNX model has only 'main'", function);
     return model;

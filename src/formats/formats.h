@@ -16,6 +16,8 @@ enum class Format : std::uint8_t { Json, Onnx };
 struct Model {
   graph::Graph graph;
   Format format = Format::Json;
+  /// Whether the file has a function called `init`.
+  bool has_init = false;
 };
 
 struct File {

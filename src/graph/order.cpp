@@ -12,6 +12,7 @@ namespace {
 
 struct Need {
   std::size_t producer;
+  /// kNoValue where the two touch one resource.
   ValueId value;
 };
 
@@ -21,9 +22,11 @@ struct Step {
   std::size_t followed = 0;
 };
 
-std::vector<std::vector<Need>> needs_of(const Block& block) {
+std::vector<std::vector<Need>> needs_of(const Block& block, const Effects& effects) {
   std::unordered_map<ValueId, std::size_t> producers;
+  std::unordered_map<std::int32_t, std::size_t> followed;
   for (std::size_t i = 0; i < block.nodes.size(); ++i) {
+    if (effects.followed.contains(block.nodes[i].id)) followed[block.nodes[i].id] = i;
     for (const ValueId output : block.nodes[i].outputs) producers[output] = i;
   }
   std::vector<std::vector<Need>> needs(block.nodes.size());
@@ -33,6 +36,8 @@ std::vector<std::vector<Need>> needs_of(const Block& block) {
         needs[i].push_back({found->second, value});
       }
     }
+    for (const std::int32_t id : effects.before(block.nodes[i]))
+      needs[i].push_back({followed.at(id), kNoValue});
     std::ranges::sort(needs[i], {}, &Need::producer);
   }
   return needs;
@@ -44,8 +49,10 @@ std::vector<std::vector<Need>> needs_of(const Block& block) {
   std::string text = fmt::format("'{}'", block.nodes[cycle[0].node].name);
   for (std::size_t i = 0; i < std::min(cycle.size(), kShown); ++i) {
     const Need& need = needs[cycle[i].node][cycle[i].followed - 1];
-    text += fmt::format("{} reads '{}' from '{}'", i == 0 ? "" : ", which", graph.values[need.value].name,
-                        block.nodes[need.producer].name);
+    const std::string reason = need.value == kNoValue
+                                   ? "touches a resource after"
+                                   : fmt::format("reads '{}' from", graph.values[need.value].name);
+    text += fmt::format("{} {} '{}'", i == 0 ? "" : ", which", reason, block.nodes[need.producer].name);
   }
   if (cycle.size() > kShown) text += fmt::format(", and so on through {} nodes", cycle.size());
   reject("the nodes form a cycle: {}. Only a loop's state may depend on itself", text);
@@ -53,9 +60,9 @@ std::vector<std::vector<Need>> needs_of(const Block& block) {
 
 }  // namespace
 
-void sort_nodes(const Graph& graph, Block& block) {
+void sort_nodes(const Graph& graph, Block& block, const Effects& effects) {
   enum class Mark : std::uint8_t { New, OnPath, Placed };
-  const std::vector<std::vector<Need>> needs = needs_of(block);
+  const std::vector<std::vector<Need>> needs = needs_of(block, effects);
   std::vector<Mark> marks(needs.size(), Mark::New);
   std::vector<Node> sorted;
   sorted.reserve(needs.size());

@@ -1,1 +1,1 @@
-cleave_layer(lower USES graph ir)
+cleave_layer(lower USES graph ir runtime)

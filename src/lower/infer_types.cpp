@@ -188,8 +188,8 @@ class Survey final : public Lowering {
 
 }  // namespace
 
-std::vector<graph::Type> infer_types(const graph::Graph& graph) {
-  const Options options;
+std::vector<graph::Type> infer_types(const graph::Graph& graph, runtime::CustomOps* custom_ops) {
+  const Options options{.custom_ops = custom_ops};
   return Survey(graph, options).run();
 }
 

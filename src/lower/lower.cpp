@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "lower/custom.h"
 #include "lower/lowering.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -13,21 +14,24 @@ bool lists(std::string_view words, std::string_view word) {
   return fmt::format(" {} ", words).find(fmt::format(" {} ", word)) != std::string::npos;
 }
 
-void refuse_unsupported(const graph::Graph& graph) {
+void refuse_unsupported(const graph::Graph& graph, const Options& options) {
   std::map<std::string, std::string> first_uses;
   graph::for_each_node(graph.body, [&](const graph::Node& node) {
     if (node.control != graph::Control::None) return;
     const std::string op = node.domain.empty() ? node.op : node.domain + "." + node.op;
     const Rule* rule = find_rule(graph, node);
-    if (rule == nullptr) return void(first_uses.emplace(op, node.name));
+    const std::optional<std::string_view> custom = custom_attributes(node, options);
+    if (rule == nullptr && !custom) return void(first_uses.emplace(op, node.name));
     for (const auto& attribute : node.attributes) {
       // Exporters leave notes of their own under names that start with an underscore.
-      if (lists(rule->attributes, attribute.first) || attribute.first.starts_with('_')) continue;
+      if (lists(custom ? *custom : rule->attributes, attribute.first) || attribute.first.starts_with('_'))
+        continue;
       first_uses.emplace(fmt::format("{} with attribute '{}'", op, attribute.first), node.name);
     }
   });
   if (first_uses.empty()) return;
-  unsupported("unsupported ops: {}", cleave::join(first_uses, ", ", [](const auto& use) {
+  unsupported("unsupported ops: {}. A plugin can supply them: see --plugin",
+              cleave::join(first_uses, ", ", [](const auto& use) {
                 return fmt::format("{} (node '{}')", use.first, use.second);
               }));
 }
@@ -53,7 +57,7 @@ Items enter_main(Lowering& lowering, const graph::Graph& graph, const Options& o
 }  // namespace
 
 ir::Function lower(const graph::Graph& graph, const Options& options) {
-  refuse_unsupported(graph);
+  refuse_unsupported(graph, options);
   refuse_missing_constants(graph);
   Lowering lowering(graph, options);
   Exprs results;

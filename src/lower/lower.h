@@ -6,6 +6,10 @@
 #include "graph/graph.h"
 #include "ir/ir.h"
 
+namespace cleave::runtime {
+class CustomOps;
+}  // namespace cleave::runtime
+
 namespace cleave::lower {
 
 struct Options {
@@ -19,6 +23,8 @@ struct Options {
   std::vector<ir::DeviceId> devices;
   /// Counts each time that the model's meaning enters a block, in the counter that has the block's id.
   bool count_blocks = false;
+  /// The plugins' ops, if any. They must outlive the function.
+  runtime::CustomOps* custom_ops = nullptr;
 };
 
 /// The graph as primitives. Its parameters and results are the graph's, in order, but see `outputs_from`.
@@ -34,6 +40,6 @@ bool is_host_only(const graph::Graph& graph, const graph::Node& node);
 
 /// The type of each value, by id, for inputs of the declared types. It never fails: where an op is unknown or
 /// ill-typed, the file's annotations stand in.
-std::vector<graph::Type> infer_types(const graph::Graph& graph);
+std::vector<graph::Type> infer_types(const graph::Graph& graph, runtime::CustomOps* custom_ops = nullptr);
 
 }  // namespace cleave::lower

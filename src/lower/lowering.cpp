@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "lower/custom.h"
 #include "lower/onnx/rules.h"
 #include "support/error.h"
 
@@ -136,6 +137,7 @@ Items Lowering::apply(const graph::Node& node, Items inputs) {
       case graph::Control::Scan: return site.opset < 9 ? lower_batched_scan(site) : lower_scan(site);
       case graph::Control::None: break;
     }
+    if (custom_attributes(node, options_)) return lower_custom(site, *options_.custom_ops);
     const Rule* rule = find_rule(graph_, node);
     if (rule == nullptr) unsupported("the op is not supported");
     return apply_rule(*rule, site);

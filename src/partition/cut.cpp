@@ -19,16 +19,20 @@ struct Edges {
   std::vector<std::size_t> unmet;
 };
 
-Edges find_edges(const Nodes& nodes) {
+Edges find_edges(const Nodes& nodes, const graph::Effects& effects) {
   Edges edges{std::vector<std::vector<std::size_t>>(nodes.size()), std::vector<std::size_t>(nodes.size())};
   std::unordered_map<graph::ValueId, std::size_t> makers;
+  std::unordered_map<std::int32_t, std::size_t> places;
   for (std::size_t place = 0; place < nodes.size(); ++place) {
-    for (const graph::ValueId value : graph::reads_of(*nodes[place])) {
-      const auto maker = makers.find(value);
-      if (maker == makers.end()) continue;
-      edges.readers[maker->second].push_back(place);
+    const auto follow = [&](const auto& earlier, std::int32_t key) {
+      const auto found = earlier.find(key);
+      if (found == earlier.end()) return;
+      edges.readers[found->second].push_back(place);
       ++edges.unmet[place];
-    }
+    };
+    for (const graph::ValueId value : graph::reads_of(*nodes[place])) follow(makers, value);
+    for (const std::int32_t id : effects.before(*nodes[place])) follow(places, id);
+    places[nodes[place]->id] = place;
     for (const graph::ValueId output : nodes[place]->outputs) makers[output] = place;
   }
   return edges;
@@ -36,9 +40,9 @@ Edges find_edges(const Nodes& nodes) {
 
 /// Each part starts at the first node left, and takes every node of that label that can run by then. So parts
 /// read only earlier parts, and are as large as they can be.
-std::vector<Nodes> find_parts(const Nodes& nodes, const Labels& labels) {
+std::vector<Nodes> find_parts(const Nodes& nodes, const Labels& labels, const graph::Effects& effects) {
   const auto label_at = [&](std::size_t place) { return labels[nodes[place]->id]; };
-  Edges edges = find_edges(nodes);
+  Edges edges = find_edges(nodes, effects);
   std::map<std::int32_t, std::set<std::size_t>> ready;
   for (std::size_t place = 0; place < nodes.size(); ++place) {
     if (edges.unmet[place] == 0) ready[label_at(place)].insert(place);
@@ -61,6 +65,7 @@ std::vector<Nodes> find_parts(const Nodes& nodes, const Labels& labels) {
 
 struct Cutter {
   const Labels& labels;
+  const graph::Effects& effects;
   std::vector<Region> before;
   std::vector<Region> after;
   std::vector<RegionId> origins;
@@ -90,7 +95,7 @@ struct Cutter {
       add(std::move(region));
       return;
     }
-    for (int number = 0; Nodes & nodes : find_parts(region.nodes, labels)) {
+    for (int number = 0; Nodes & nodes : find_parts(region.nodes, labels, effects)) {
       add({.name = region.name + ".part" + std::to_string(number++),
            .kind = region.kind,
            .block = region.block,
@@ -102,7 +107,7 @@ struct Cutter {
 }  // namespace
 
 std::vector<RegionId> cut(const graph::Graph& graph, Partition& partition, const Labels& labels) {
-  Cutter cutter{.labels = labels, .before = std::move(partition.regions)};
+  Cutter cutter{.labels = labels, .effects = partition.effects, .before = std::move(partition.regions)};
   cutter.cut_scope(partition.main);
   partition.regions = std::move(cutter.after);
   if (partition.regions.size() != cutter.before.size()) connect(graph, partition);

@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "graph/init.h"
+
 namespace cleave::partition {
 namespace {
 
@@ -60,7 +62,8 @@ graph::Graph extract(const graph::Graph& graph, std::span<const graph::Type> typ
   graph::Graph result{.dialect = graph.dialect,
                       .opsets = graph.opsets,
                       .body = {.parameters = region.inputs, .results = region.outputs}};
-  for (const graph::Node* node : region.nodes) result.body.nodes.push_back(*node);
+  if (region.kind == Kind::Init) result.name = graph::kInit;
+  for (const graph::Node* node : region.nodes) graph::mark_init(result.body.nodes.emplace_back(*node), false);
   for (const ValueId output : region.outputs) result.output_names.push_back(graph.values[output].name);
   Renumberer(graph, types, result).renumber_body();
   return result;

@@ -18,14 +18,17 @@ using Position = std::int32_t;
 
 constexpr std::size_t kLongestNamedJoin = 3;
 
-bool is_control(const Node& node) { return node.control != graph::Control::None; }
+bool starts_stage(const Node& node, const graph::Effects& effects) {
+  return node.control != graph::Control::None && !effects.in_init.contains(node.id);
+}
 
 /// Finds the node of a block that makes a value.
 class Makers {
  public:
-  explicit Makers(const graph::Block& block) {
+  Makers(const graph::Block& block, const graph::Effects& effects) : effects_(effects) {
     for (Position position = 0; const Node& node : block.nodes) {
       for (const ValueId output : node.outputs) positions_[output] = position;
+      if (effects.followed.contains(node.id)) followed_[node.id] = position;
       ++position;
     }
     positions_.erase(graph::kNoValue);
@@ -52,8 +55,16 @@ class Makers {
     }
   }
 
+  /// The nodes that must have touched a resource before this one does.
+  template <typename Action>
+  void of_state(const Node& node, const Action& action) const {
+    for (const std::int32_t id : effects_.before(node)) action(followed_.at(id));
+  }
+
  private:
+  const graph::Effects& effects_;
   std::unordered_map<ValueId, Position> positions_;
+  std::unordered_map<std::int32_t, Position> followed_;
 };
 
 /// Whom a node serves: the position of the If whose predicate alone needs it, or one of these.
@@ -61,7 +72,8 @@ constexpr Position kUnread = -1;
 constexpr Position kShared = -2;
 constexpr Position kOwnPredicate = -3;
 
-std::vector<Position> find_owners(const graph::Block& block, const Makers& makers, GroupingOptions options) {
+std::vector<Position> find_owners(const graph::Block& block, const Makers& makers,
+                                  const graph::Effects& effects, GroupingOptions options) {
   std::vector<Position> owners(block.nodes.size(), kUnread);
   const auto claim_for = [&](Position reader) {
     return [&owners, reader](Position maker) {
@@ -74,18 +86,21 @@ std::vector<Position> find_owners(const graph::Block& block, const Makers& maker
   // Backwards, so that all of a node's readers have spoken before it does.
   for (auto position = static_cast<Position>(block.nodes.size()) - 1; position >= 0; --position) {
     const Node& node = block.nodes[position];
-    if (is_control(node) || owners[position] == kUnread) owners[position] = kShared;
+    if (node.control != graph::Control::None || effects.acting.contains(node.id) ||
+        owners[position] == kUnread)
+      owners[position] = kShared;
     const bool has_condition = node.control == graph::Control::If && !options.whole;
     makers.of_inputs(node, claim_for(has_condition ? position : owners[position]));
     makers.of_captures(node, claim_for(kShared));
+    makers.of_state(node, claim_for(kShared));
   }
   return owners;
 }
 
-std::vector<Stage> make_stages(const graph::Block& block) {
+std::vector<Stage> make_stages(const graph::Block& block, const graph::Effects& effects) {
   std::vector<Stage> stages;
   for (const Node& node : block.nodes) {
-    if (is_control(node)) stages.push_back({.control = &node});
+    if (starts_stage(node, effects)) stages.push_back({.control = &node});
   }
   std::vector<Stage*> in_file_order;
   in_file_order.reserve(stages.size());
@@ -108,7 +123,8 @@ struct Waits {
   std::int32_t last = -1;
 };
 
-std::vector<Waits> find_waits(const graph::Block& block, const Makers& makers, SetStore& sets) {
+std::vector<Waits> find_waits(const graph::Block& block, const Makers& makers, const graph::Effects& effects,
+                              SetStore& sets) {
   std::vector<Waits> found;
   found.reserve(block.nodes.size());
   std::int32_t stage = 0;
@@ -121,7 +137,8 @@ std::vector<Waits> find_waits(const graph::Block& block, const Makers& makers, S
     };
     makers.of_inputs(node, wait_for);
     makers.of_captures(node, wait_for);
-    if (is_control(node)) {
+    makers.of_state(node, wait_for);
+    if (starts_stage(node, effects)) {
       waits = {sets.unite(waits.all, sets.single(stage)), waits.all, stage};
       ++stage;
     }
@@ -166,17 +183,18 @@ Grouping group_whole(const graph::Block& block, const std::vector<Position>& own
 
 }  // namespace
 
-Grouping group_nodes(const graph::Block& block, GroupingOptions options) {
-  const Makers makers(block);
-  const std::vector<Position> owners = find_owners(block, makers, options);
+Grouping group_nodes(const graph::Block& block, const graph::Effects& effects, GroupingOptions options) {
+  const Makers makers(block, effects);
+  const std::vector<Position> owners = find_owners(block, makers, effects, options);
   if (options.whole) return group_whole(block, owners);
 
-  Grouping grouping{.stages = make_stages(block)};
+  Grouping grouping{.stages = make_stages(block, effects)};
   SetStore sets(grouping.stages.size());
-  const std::vector<Waits> waits = find_waits(block, makers, sets);
+  const std::vector<Waits> waits = find_waits(block, makers, effects, sets);
   std::vector<Continuation> continuations;
   std::unordered_map<SetStore::Set, std::size_t> continuation_of;
   const auto home_of = [&](std::size_t position) -> Nodes& {
+    if (effects.in_init.contains(block.nodes[position].id)) return grouping.init;
     if (owners[position] == kOwnPredicate) return grouping.condition;
     if (owners[position] != kShared) return grouping.stages[waits[owners[position]].last].condition;
     if (waits[position].all == SetStore::kEmpty) return grouping.entry;
@@ -185,7 +203,7 @@ Grouping group_nodes(const graph::Block& block, GroupingOptions options) {
     return continuations[entry->second].nodes;
   };
   for (std::size_t position = 0; position < block.nodes.size(); ++position) {
-    if (!is_control(block.nodes[position])) home_of(position).push_back(&block.nodes[position]);
+    if (!starts_stage(block.nodes[position], effects)) home_of(position).push_back(&block.nodes[position]);
   }
   add_continuations(std::move(continuations), sets, grouping.stages);
   return grouping;

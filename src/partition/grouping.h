@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/effects.h"
 #include "graph/graph.h"
 
 /// The rules that sort the nodes of one block. They do not look inside its control nodes.
@@ -30,6 +31,8 @@ struct Stage {
 };
 
 struct Grouping {
+  /// The nodes that run once. The other rules take what they make as given.
+  Nodes init;
   /// The nodes that depend on no control node.
   Nodes entry;
   /// In the block's order.
@@ -45,6 +48,6 @@ struct GroupingOptions {
   bool whole = false;
 };
 
-Grouping group_nodes(const graph::Block& block, GroupingOptions options);
+Grouping group_nodes(const graph::Block& block, const graph::Effects& effects, GroupingOptions options);
 
 }  // namespace cleave::partition

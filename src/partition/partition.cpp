@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "graph/init.h"
 #include "partition/connect.h"
 #include "partition/grouping.h"
 #include "support/error.h"
@@ -26,6 +27,7 @@ class Splitter {
   explicit Splitter(Partition& partition) : partition_(partition) {}
 
   void add_steps(Scope& scope, Grouping& grouping, int depth) {
+    if (!grouping.init.empty()) add(scope, std::string(graph::kInit), Kind::Init, std::move(grouping.init));
     if (!grouping.entry.empty()) add(scope, scope.name + ".entry", Kind::Entry, std::move(grouping.entry));
     for (Stage& stage : grouping.stages) {
       Control control{.name = scope.name + "." + stage.name, .node = stage.control};
@@ -47,8 +49,9 @@ class Splitter {
     const graph::Node& node = *control.node;
     const Role role = role_of(node, block);
     Scope scope{.name = control.name + "." + role.name, .block = &node.blocks[block]};
-    Grouping grouping = group_nodes(*scope.block, {.returns_predicate = node.control == graph::Control::Loop,
-                                                   .whole = depth == partition_.depth});
+    Grouping grouping = group_nodes(
+        *scope.block, partition_.effects,
+        {.returns_predicate = node.control == graph::Control::Loop, .whole = depth == partition_.depth});
     add(scope, scope.name, role.kind, grouping.stages.empty() ? std::exchange(grouping.entry, {}) : Nodes());
     add_steps(scope, grouping, depth);
     if (node.control == graph::Control::Loop || node.control == graph::Control::Scan) {
@@ -74,15 +77,17 @@ std::string_view name_of(Kind kind) {
     case Kind::Condition: return "condition";
     case Kind::Branch: return "branch";
     case Kind::Body: return "body";
+    case Kind::Init: return "init";
     case Kind::Continuation: break;
   }
   return "continuation";
 }
 
-Partition partition(const graph::Graph& graph, std::optional<int> depth) {
+Partition partition(const graph::Graph& graph, std::optional<int> depth, graph::Effects effects) {
   if (depth && *depth < 1) reject("the depth is {}, but must be 1 or more", *depth);
-  Partition result{.main = {.name = graph.name, .block = &graph.body}, .depth = depth};
-  Grouping grouping = group_nodes(graph.body, {});
+  Partition result{
+      .main = {.name = graph.name, .block = &graph.body}, .depth = depth, .effects = std::move(effects)};
+  Grouping grouping = group_nodes(graph.body, result.effects, {});
   Splitter(result).add_steps(result.main, grouping, 0);
   connect(graph, result);
   return result;

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "graph/effects.h"
 #include "graph/graph.h"
 
 /// A graph cut at its control flow. docs/regions.md gives the rules and the names.
@@ -16,7 +17,7 @@ namespace cleave::partition {
 /// An index into Partition::regions.
 using RegionId = std::int32_t;
 
-enum class Kind : std::uint8_t { Entry, Condition, Branch, Body, Continuation };
+enum class Kind : std::uint8_t { Entry, Condition, Branch, Body, Continuation, Init };
 
 /// "entry", "condition", ...
 std::string_view name_of(Kind kind);
@@ -25,9 +26,10 @@ std::string_view name_of(Kind kind);
 struct Region {
   std::string name;
   Kind kind = Kind::Entry;
-  /// The id of the block that holds it. The region runs once each time that this block is entered.
+  /// The id of the block that holds it. Any region but `init` runs each time that this block is entered.
   std::int32_t block = 0;
-  /// In the block's order. Control nodes are here only where the depth limit keeps a block whole.
+  /// In the block's order. Control nodes are here only in `init`, and where the depth limit keeps a block
+  /// whole.
   std::vector<const graph::Node*> nodes;
   /// What its nodes read from outside, but for constants.
   std::vector<graph::ValueId> inputs;
@@ -62,10 +64,12 @@ struct Partition {
   Scope main;
   /// Blocks nested this deep are kept whole.
   std::optional<int> depth;
+  graph::Effects effects;
 };
 
 /// Looks at no op and no type, so it works on any graph. Rejects a depth below 1.
-Partition partition(const graph::Graph& graph, std::optional<int> depth = std::nullopt);
+Partition partition(const graph::Graph& graph, std::optional<int> depth = std::nullopt,
+                    graph::Effects effects = {});
 
 /// Cuts each region `R` whose nodes have different labels into `R.part0`, `R.part1`, ..., each with one label
 /// and reading only earlier ones. `labels` is by node id. Returns the id that each region had before.

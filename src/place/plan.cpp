@@ -62,9 +62,10 @@ void complete_node_devices(Plan& plan) {
 }  // namespace
 
 Plan make_plan(std::shared_ptr<const graph::Graph> graph, std::vector<graph::Type> types,
-               const Config& config, const Machine& machine, std::optional<int> depth) {
+               const Config& config, const Machine& machine, std::optional<int> depth,
+               graph::Effects effects) {
   Plan plan{.graph = std::move(graph), .types = std::move(types), .devices = {"cpu"}};
-  plan.partition = partition::partition(*plan.graph, depth);
+  plan.partition = partition::partition(*plan.graph, depth, std::move(effects));
   plan.node_devices.assign(plan.graph->node_count, kCpu);
 
   Chooser chooser(config, machine);

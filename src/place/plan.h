@@ -55,7 +55,8 @@ struct Plan {
 /// Partitions the graph and applies the config. A rule is obeyed or rejected, never ignored. A missing
 /// device is no error here.
 Plan make_plan(std::shared_ptr<const graph::Graph> graph, std::vector<graph::Type> types,
-               const Config& config, const Machine& machine, std::optional<int> depth = std::nullopt);
+               const Config& config, const Machine& machine, std::optional<int> depth = std::nullopt,
+               graph::Effects effects = {});
 
 /// Fails the run if the machine lacks a device of the plan.
 void require_devices(const Plan& plan);

@@ -23,7 +23,7 @@ constexpr std::string_view kConstantsStem = "constants";
 /// File systems allow 255 bytes, and a weights file adds its own ending.
 constexpr std::size_t kLongestStem = 160;
 
-/// Safe on any file system, and unique, since a region's name has a dot and all start alike.
+/// Safe on any file system, and unique, since all regions but `init` have a dot and start alike.
 std::string file_stem(const Plan& plan, std::size_t region) {
   std::string stem = plan.partition.regions[region].name;
   std::ranges::replace_if(

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/formats.h"
 #include "graph/graph.h"
@@ -25,6 +26,8 @@ struct ImportedPlan {
   graph::Graph graph;
   SavedDevices devices;
   std::optional<int> depth;
+  /// By node id: its place in the steps and the files. Control nodes' ids are those of the original instead.
+  std::vector<std::int32_t> precedence;
 };
 
 using LoadModel = std::function<graph::Graph(const std::filesystem::path&)>;

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <utility>
 
 #include "formats/json/json_graph.h"
 #include "formats/side_file.h"
 #include "graph/draft.h"
+#include "graph/init.h"
 #include "place/plan_file.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -73,6 +75,8 @@ class Importer {
     }
     body.constants = std::move(constants_);
     plan_.graph = graph::build_graph(std::move(plan_.graph), std::move(body));
+    plan_.precedence.resize(plan_.graph.node_count);
+    std::iota(plan_.precedence.begin(), plan_.precedence.end(), 0);
     restore_control_order(plan_.graph.body);
     return std::move(plan_);
   }
@@ -196,6 +200,9 @@ class Importer {
                   .device = entry.mapped().at("device").string()};
     name_values(source);
     check_outputs(source, entry.mapped());
+    if (const auto kind = entry.mapped().find("kind"); kind && kind->string() == graph::kInit) {
+      for (graph::Node& node : source.graph.body.nodes) graph::mark_init(node);
+    }
     take_nodes(source, source.graph.body, block);
   }
 
@@ -229,6 +236,7 @@ class Importer {
   }
 
   void take_nodes(const Source& source, graph::Block& from, DraftBlock& to) {
+    std::ranges::sort(from.nodes, {}, &graph::Node::id);  // Effects go by the file's order.
     for (graph::Node& node : from.nodes) {
       DraftNode draft{.inputs = source.names_of(node.inputs), .outputs = source.names_of(node.outputs)};
       for (const ValueId output : std::exchange(node.outputs, {})) {
@@ -255,7 +263,7 @@ class Importer {
   }
 
   /// Regions are numbered by the original file's order, which need not be one in which they can run.
-  void restore_control_order(graph::Block& block) const {
+  void restore_control_order(graph::Block& block) {
     std::vector<graph::Node*> controls;
     std::vector<std::int32_t> ids;
     for (graph::Node& node : block.nodes) {
@@ -267,7 +275,8 @@ class Importer {
     std::ranges::sort(ids);
     std::ranges::stable_sort(controls, {},
                              [&](const graph::Node* node) { return control_order_.at(node->name); });
-    for (std::size_t i = 0; i < ids.size(); ++i) controls[i]->id = ids[i];
+    for (std::size_t i = 0; i < ids.size(); ++i)
+      plan_.precedence[ids[i]] = std::exchange(controls[i]->id, ids[i]);
   }
 
   fs::path origin_;

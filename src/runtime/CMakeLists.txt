@@ -1,2 +1,2 @@
 find_package(TBB REQUIRED)
-cleave_layer(runtime USES tensor PRIVATE TBB::tbb ${CMAKE_DL_LIBS})
+cleave_layer(runtime USES graph PRIVATE TBB::tbb ${CMAKE_DL_LIBS})

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "runtime/custom_ops.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -16,6 +17,7 @@ namespace fs = std::filesystem;
 
 /// In the order in which "gpu" tries them.
 constexpr std::string_view kDevicePlugins[] = {"cuda", "opencl"};
+constexpr std::string_view kTablesPlugin = "tables";
 
 fs::path find_file(const std::string& name) {
   const std::vector<fs::path> folders = plugin_folders();
@@ -25,6 +27,13 @@ fs::path find_file(const std::string& name) {
   }
   reject("there is no {}.so in {}. Build it, or add its folder to CLEAVE_PLUGIN_PATH", name,
          join(folders, ", ", [](const fs::path& folder) { return folder.string(); }));
+}
+
+std::vector<const CleaveOp*> ops_of(const CleavePlugin& plugin) {
+  std::vector<const CleaveOp*> ops;
+  if (!CLEAVE_HAS_FIELD(CleavePlugin, &plugin, ops) || plugin.ops == nullptr) return ops;
+  for (const CleaveOp* const* op = plugin.ops; *op != nullptr; ++op) ops.push_back(*op);
+  return ops;
 }
 
 const CleavePlugin* open_library(const fs::path& file) {
@@ -43,6 +52,7 @@ const CleavePlugin* open_library(const fs::path& file) {
       (plugin->devices != nullptr && !CLEAVE_HAS_FIELD(CleaveDeviceApi, plugin->devices, wait_event))) {
     reject("{} has an incomplete table. Set each struct_size, the name and last_error", file.string());
   }
+  for (const CleaveOp* op : ops_of(*plugin)) located(file.string(), [&] { check_declaration(*op); });
   return plugin;
 }
 
@@ -89,6 +99,7 @@ std::vector<fs::path> plugin_folders() {
 Plugins::Plugins(std::span<const std::string> requested) {
   for (const std::string_view name : kDevicePlugins)
     entries_.push_back({.info = {.name = std::string(name)}});
+  entries_.push_back({.info = {.name = std::string(kTablesPlugin)}});
   for (const std::string& request : requested) {
     Entry entry;
     located(fmt::format("plugin '{}'", request), [&] {
@@ -106,6 +117,26 @@ Plugins::Plugins(std::span<const std::string> requested) {
       }
     });
   }
+  if (!requested.empty()) ops();  // Two plugins that define one op are refused, whether or not it is used.
+}
+
+std::vector<PluginOp> Plugins::ops() {
+  const std::lock_guard lock(mutex_);
+  std::vector<PluginOp> all;
+  for (Entry& entry : entries_) {
+    if (entry.info.name == kTablesPlugin) load(entry);
+    if (entry.plugin == nullptr) continue;
+    for (const CleaveOp* op : ops_of(*entry.plugin)) {
+      const auto same = std::ranges::find(all, std::string_view(op->name),
+                                          [](const PluginOp& each) { return each.op->name; });
+      if (same != all.end()) {
+        reject("the plugins '{}' and '{}' both define the op {}. Load only one", same->plugin->name,
+               entry.info.name, op->name);
+      }
+      all.push_back({entry.plugin, op});
+    }
+  }
+  return all;
 }
 
 std::vector<PluginInfo> Plugins::list() {
@@ -157,8 +188,9 @@ void Plugins::load(Entry& entry) {
 
 const std::vector<DeviceInfo>& Plugins::devices_of(Entry& entry) {
   if (entry.devices) return *entry.devices;
-  load(entry);
   std::vector<DeviceInfo>& devices = entry.devices.emplace();
+  if (entry.info.name == kTablesPlugin) return devices;
+  load(entry);
   std::int32_t count = 0;
   if (entry.plugin == nullptr) {
     devices.push_back({.name = entry.info.name, .unavailable = entry.info.unavailable});

@@ -20,13 +20,19 @@ struct PluginInfo {
   std::string unavailable;
 };
 
+/// An op of a loaded plugin. Both last as long as the process.
+struct PluginOp {
+  const CleavePlugin* plugin = nullptr;
+  const CleaveOp* op = nullptr;
+};
+
 /// The folders of CLEAVE_PLUGIN_PATH, and then `../lib/cleave` from the program's own folder.
 std::vector<std::filesystem::path> plugin_folders();
 
 /// The plugins of one session. Any thread may call it.
 ///
-/// The plugin NAME is the first `NAME.so` in plugin_folders(). `cuda` and `opencl` need not be asked for, but
-/// are loaded only when a call needs them, so a run on the CPU opens no driver.
+/// The plugin NAME is the first `NAME.so` in plugin_folders(). `cuda`, `opencl` and `tables` need not be
+/// asked for, but are loaded only when a call needs them, so a run on the CPU opens no driver.
 class Plugins {
  public:
   /// Loads each of `requested`, a file or a name as `--plugin` takes it. One that cannot be loaded is the
@@ -35,6 +41,8 @@ class Plugins {
 
   /// Loads them all.
   std::vector<PluginInfo> list();
+  /// The ops of `tables` and of the requested plugins. No two have one name.
+  std::vector<PluginOp> ops();
   /// Every plugin's devices, CUDA's before OpenCL's, with those that are unavailable. The CPU is not among
   /// them.
   std::vector<DeviceInfo> devices();

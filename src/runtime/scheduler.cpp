@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 
+#include "runtime/custom_call.h"
 #include "support/error.h"
 #include "support/small_array.h"
 
@@ -12,6 +13,13 @@ namespace cleave::runtime {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+DeviceId device_of(const Step& step) {
+  if (const auto* launch = step.as<Launch>()) return launch->device;
+  const CustomCall* custom =
+      step.as<Call>() != nullptr ? CustomCall::behind(*step.as<Call>()->routine) : nullptr;
+  return custom != nullptr ? custom->device() : kHost;
+}
 
 class Scheduler {
  public:
@@ -48,7 +56,7 @@ class Scheduler {
 
   void record_time(const Step& step, Clock::time_point start) {
     const auto* launch = step.as<Launch>();
-    const DeviceId device = launch != nullptr ? launch->device : kHost;
+    const DeviceId device = device_of(step);
     if (device != kHost) frame_.device(device).finish();
     const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
     if (launch != nullptr) {
@@ -57,7 +65,7 @@ class Scheduler {
       const std::int64_t operations = note.operations.evaluate(evaluate(launch->arguments, frame_.symbols()));
       frame_.count_time({step.origin, device, note.loops}, seconds, static_cast<double>(operations));
     } else if (step.as<Native>() != nullptr || step.as<Call>() != nullptr) {
-      frame_.count_time({step.origin, kHost, step.as<Call>() != nullptr ? "routine" : "native control flow"},
+      frame_.count_time({step.origin, device, step.as<Call>() != nullptr ? "routine" : "native control flow"},
                         seconds, 0);
     }
   }
@@ -128,6 +136,16 @@ class Scheduler {
   }
 
   void run(const Call& call, const Step& /*step*/) {
+    try {
+      const CustomCall* custom = CustomCall::behind(*call.routine);
+      custom != nullptr ? run_custom(*custom, call) : run_routine(call);
+    } catch (const Error& error) {
+      throw Error(error.kind() == ErrorKind::Invalid ? ErrorKind::RunFailed : error.kind(), error.what())
+          .at(call.origin);
+    }
+  }
+
+  void run_routine(const Call& call) {
     std::vector<Tensor> inputs;
     for (std::size_t i = 0; i < call.inputs.size(); ++i) {
       const Slot slot = call.inputs[i];
@@ -136,30 +154,53 @@ class Scheduler {
       inputs.emplace_back(program_.slots[slot].dtype, evaluate(call.input_shapes[i], frame_.symbols()),
                           bytes);
     }
-    try {
-      const std::vector<Tensor> outputs = call.routine->run(inputs);
-      if (outputs.size() != call.outputs.size())
-        fail_run("gave {} results, not {}", outputs.size(), call.outputs.size());
-      for (std::size_t i = 0; i < outputs.size(); ++i) keep(outputs[i], call.outputs[i], call.symbols);
-    } catch (const Error& error) {
-      throw Error(error.kind() == ErrorKind::Invalid ? ErrorKind::RunFailed : error.kind(), error.what())
-          .at(call.origin);
+    const std::vector<Tensor> outputs = call.routine->run(inputs);
+    if (outputs.size() != call.outputs.size())
+      fail_run("gave {} results, not {}", outputs.size(), call.outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      allocate_result(call.outputs[i], kHost, {outputs[i].dtype(), outputs[i].shape()}, call.symbols);
+      std::ranges::copy(outputs[i].bytes(), frame_.on_host(call.outputs[i]));
     }
   }
 
-  void keep(const Tensor& tensor, Slot slot, const std::vector<Symbol>& defined) {
+  /// A plugin's op writes straight into its results, on its own device.
+  void run_custom(const CustomCall& custom, const Call& call) {
+    poll();
+    const DeviceId device = custom.device();
+    if (frame_.tally != nullptr) frame_.count_launch(device);
+    Operands inputs;
+    for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+      inputs.push_back({program_.slots[call.inputs[i]].dtype,
+                        evaluate(call.input_shapes[i], frame_.symbols()),
+                        device == kHost ? frame_.on_host(call.inputs[i]) : nullptr});
+    }
+    Operands outputs = custom.infer(inputs);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      allocate_result(call.outputs[i], device, outputs[i], call.symbols);
+      if (device == kHost) outputs[i].data = frame_.on_host(call.outputs[i]);
+    }
+    if (device == kHost) return custom.run(inputs, outputs, &workers_);
+    std::vector<const DeviceBuffer*> buffers;
+    buffers.reserve(inputs.size() + outputs.size());
+    for (const Slot slot : call.inputs) buffers.push_back(&frame_.on_device(slot, device));
+    for (const Slot slot : call.outputs) buffers.push_back(&frame_.on_device(slot, device));
+    custom.launch(inputs, outputs, frame_.device(device), buffers);
+  }
+
+  void allocate_result(Slot slot, DeviceId device, const Operand& result,
+                       const std::vector<Symbol>& defined) {
     const SlotInfo& info = program_.slots[slot];
-    for (std::size_t axis = 0; axis < std::min(info.shape.size(), tensor.shape().size()); ++axis) {
+    for (std::size_t axis = 0; axis < std::min(info.shape.size(), result.shape.size()); ++axis) {
       const std::optional<Symbol> symbol = info.shape[axis].symbol();
       if (symbol && std::ranges::count(defined, *symbol) != 0)
-        frame_.symbols()[symbol->id] = tensor.shape()[axis];
+        frame_.symbols()[symbol->id] = result.shape[axis];
     }
     const Extents shape = evaluate(info.shape, frame_.symbols());
-    if (tensor.dtype() != info.dtype || tensor.shape() != shape) {
-      fail_run("gave {}, but its type is {}{}", describe(tensor), name_of(info.dtype), to_string(shape));
+    if (result.dtype != info.dtype || result.shape != shape) {
+      fail_run("gave {}{}, but its type is {}{}", name_of(result.dtype), to_string(result.shape),
+               name_of(info.dtype), to_string(shape));
     }
-    frame_[slot] = frame_.allocate(kHost, tensor.byte_size());
-    std::ranges::copy(tensor.bytes(), frame_.on_host(slot));
+    frame_[slot] = frame_.allocate(device, element_count(shape) * size_of(info.dtype));
   }
 
   void run(const Branch& branch, const Step& /*step*/) {

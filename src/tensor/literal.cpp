@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "support/error.h"
+#include "tensor/byte_strings.h"
 #include "tensor/convert.h"
 
 namespace cleave {
@@ -60,6 +61,13 @@ T read_element(const Json& element, DType dtype) {
   }
 }
 
+/// One string fills the whole shape.
+Tensor read_strings(const std::vector<Json>& elements, const Extents& shape) {
+  std::vector<std::string_view> strings(element_count(shape));
+  for (std::size_t i = 0; i < strings.size(); ++i) strings[i] = elements[i % elements.size()].string();
+  return pack_byte_strings(strings, shape);
+}
+
 /// 0.1f is written "0.1", not "0.10000000149011612".
 double shortest(float value) {
   const double rounded = Json::parse(fmt::format("{}", value)).number();
@@ -69,8 +77,10 @@ double shortest(float value) {
 }  // namespace
 
 DType read_dtype(const Json& name) {
+  if (names_byte_strings(name.string())) return DType::U8;
   const std::optional<DType> dtype = parse_dtype(name.string());
-  if (!dtype) name.expected("bool, int8 to int64, uint8 to uint64, float16, bfloat16, float32 or float64");
+  if (!dtype)
+    name.expected("bool, int8 to int64, uint8 to uint64, float16, bfloat16, float32, float64 or string");
   return *dtype;
 }
 
@@ -85,6 +95,9 @@ Tensor read_literal(const Json& data, std::optional<DType> dtype, const std::opt
       data.reject(fmt::format("the data has shape {}, but shape {} needs {} elements, flat or nested alike",
                               to_string(flat.shape), to_string(*shape), count));
     }
+  }
+  if (dtype == DType::U8 && !flat.elements.empty() && flat.elements[0].is(Kind::String)) {
+    return read_strings(flat.elements, shape.value_or(flat.shape));
   }
   Tensor tensor(dtype ? *dtype : guess_dtype(flat.elements), shape.value_or(flat.shape));
   dispatch(tensor.dtype(), [&]<typename T>(T) {

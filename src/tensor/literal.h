@@ -9,10 +9,12 @@
 /// Tensors as JSON: a number, or arrays nested to any depth.
 namespace cleave {
 
+/// Byte strings are uint8: see byte_strings.h.
 DType read_dtype(const Json& name);
 
 /// Without `dtype`, it is bool, int64 or float32, as the elements suggest. With `shape`, the data may also be
-/// flat, or one value for all elements. Rejects ragged arrays, and an integer that the type cannot hold.
+/// flat, or one value for all elements. Rejects ragged arrays, and an integer that the type cannot hold. As
+/// uint8, strings are read as byte strings.
 Tensor read_literal(const Json& data, std::optional<DType> dtype = {},
                     const std::optional<Extents>& shape = {});
 

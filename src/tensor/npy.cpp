@@ -7,6 +7,7 @@
 
 #include "support/error.h"
 #include "support/text.h"
+#include "tensor/byte_strings.h"
 
 namespace cleave {
 namespace {
@@ -62,7 +63,8 @@ DType parse_type(std::string_view descr) {
   const auto* found = std::ranges::find(kTypeCodes, descr.substr(has_order ? 1 : 0));
   if (found == kTypeCodes.end()) {
     unsupported(
-        "the array holds '{:.40}'; save booleans, integers or floats, for example with astype('float32')",
+        "the array holds '{:.40}'; save booleans, integers, floats or byte strings, for example with "
+        "astype('float32') or astype('S')",
         descr);
   }
   return static_cast<DType>(found - kTypeCodes.begin());
@@ -75,16 +77,18 @@ void swap_bytes(Tensor& tensor) {
   }
 }
 
-Tensor from_fortran_order(const Tensor& source) {
+/// `items` is the shape as NumPy sees it, where a byte string is one item.
+Tensor from_fortran_order(const Tensor& source, const Extents& items) {
   Tensor result(source.dtype(), source.shape());
-  const Extents strides = row_major_strides(source.shape());
-  const std::int64_t width = size_of(source.dtype());
-  for (std::int64_t from = 0; from < source.size(); ++from) {
+  const Extents strides = row_major_strides(items);
+  const std::int64_t count = source.size() == 0 ? 0 : element_count(items);
+  const std::int64_t width = source.byte_size() / std::max<std::int64_t>(count, 1);
+  for (std::int64_t from = 0; from < count; ++from) {
     std::int64_t to = 0;
     std::int64_t rest = from;
-    for (int axis = 0; axis < source.rank(); ++axis) {
-      to += rest % source.shape()[axis] * strides[axis];
-      rest /= source.shape()[axis];
+    for (std::size_t axis = 0; axis < items.size(); ++axis) {
+      to += rest % items[axis] * strides[axis];
+      rest /= items[axis];
     }
     std::copy_n(source.data() + from * width, width, result.data() + to * width);
   }
@@ -101,10 +105,14 @@ Tensor parse_npy(std::string_view bytes) {
   const std::string_view quoted = value_of(header, "descr");
   if (quoted.starts_with('[')) unsupported("the array holds records; save each field as an array of its own");
   const std::string_view descr = quoted.substr(1, quoted.find(quoted[0], 1) - 1);
-  Tensor tensor = Tensor::from_bytes(parse_type(descr), parse_shape(value_of(header, "shape")),
-                                     std::as_bytes(std::span(bytes)));
+  const std::optional<std::int64_t> width = byte_string_width(descr);
+  const Extents items = parse_shape(value_of(header, "shape"));
+  Extents shape = items;
+  if (width) shape.push_back(*width);
+  Tensor tensor =
+      Tensor::from_bytes(width ? DType::U8 : parse_type(descr), shape, std::as_bytes(std::span(bytes)));
   if (descr.starts_with('>')) swap_bytes(tensor);
-  return value_of(header, "fortran_order").starts_with("True") ? from_fortran_order(tensor) : tensor;
+  return value_of(header, "fortran_order").starts_with("True") ? from_fortran_order(tensor, items) : tensor;
 }
 
 std::string serialize_npy(const Tensor& tensor) {

@@ -129,7 +129,9 @@ void expect_failure(api::Session& session, const std::vector<NamedTensor>& input
 /// One session takes all the calls, as it would in use.
 void run_case(const Job& job) {
   const api::Model model = api::load_model(job.model);
-  api::Session session(model, {.plan = plan_options(model, job.placement)});
+  api::SessionOptions options{.plan = plan_options(model, job.placement)};
+  if (job.name.find("custom_op") != std::string::npos) options.plugins = {"assign_blocks"};
+  api::Session session(model, options);
   const auto file = [&](const char* kind, int call) {
     return job.model.parent_path() / fmt::format("{}_{}.npz", kind, call);
   };

@@ -8,6 +8,7 @@
 #include "support/error.h"
 #include "support/file.h"
 #include "support/text.h"
+#include "tensor/byte_strings.h"
 #include "tensor/literal.h"
 #include "tensor/safetensors.h"
 
@@ -262,6 +263,8 @@ Type read_type(const Json& json) {
   if (const auto shape = json.find("shape")) {
     type.shape.emplace();
     for (const Json& size : shape->items()) type.shape->push_back(read_size(size));
+    // NumPy makes an array as wide as its longest string, so no width is binding.
+    if (type.dtype && names_byte_strings(json.at("dtype").string())) type.shape->emplace_back();
   }
   if (const auto flag = json.find("sequence")) type.sequence = flag->boolean();
   if (const auto flag = json.find("optional")) type.optional = flag->boolean();

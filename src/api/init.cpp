@@ -1,0 +1,73 @@
+#include "api/init.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "support/error.h"
+
+namespace cleave::api {
+namespace {
+
+using graph::Graph;
+using graph::ValueId;
+
+std::set<ValueId> reads_of(const graph::Block& block) {
+  std::set<ValueId> reads(block.results.begin(), block.results.end());
+  for (const graph::Node& node : block.nodes) {
+    for (const ValueId value : graph::reads_of(node)) reads.insert(value);
+  }
+  return reads;
+}
+
+/// The nodes of `init`, as a graph that returns what `rest` reads of them.
+Graph init_graph(const place::Plan& plan, const Graph& rest) {
+  Graph init = *plan.graph;
+  std::erase_if(init.body.nodes,
+                [&](const graph::Node& node) { return !plan.partition.effects.in_init.contains(node.id); });
+  init.body.results.clear();
+  init.output_names.clear();
+  const std::set<ValueId> own_reads = reads_of(init.body);
+  for (const ValueId input : std::exchange(init.body.parameters, {})) {
+    if (!own_reads.contains(input)) continue;
+    reject("init runs before any call, but reads the input '{}'. Give its value with --weights or --fix",
+           init.values[input].name);
+  }
+  const std::set<ValueId> wanted = reads_of(rest.body);
+  for (const graph::Node& node : init.body.nodes) {
+    for (const ValueId output : node.outputs) {
+      if (!wanted.contains(output)) continue;
+      init.body.results.push_back(output);
+      init.output_names.push_back(init.values[output].name);
+    }
+  }
+  return init;
+}
+
+}  // namespace
+
+std::shared_ptr<const Graph> run_init(const place::Plan& plan, const EngineOptions& options, Counts& counts) {
+  const std::set<std::int32_t>& in_init = plan.partition.effects.in_init;
+  if (in_init.empty()) return plan.graph;
+  Graph rest = *plan.graph;
+  std::erase_if(rest.body.nodes, [&](const graph::Node& node) { return in_init.contains(node.id); });
+
+  const auto init = std::make_shared<const Graph>(init_graph(plan, rest));
+  Engine engine(init, options);
+  const std::vector<Tensor> made = engine.run({});
+  counts = engine.counts();
+  for (std::size_t i = 0; i < made.size(); ++i) {
+    graph::Value& value = rest.values[init->body.results[i]];
+    value.type = graph::type_of(made[i]);
+    value.constant = made[i];
+  }
+  return std::make_shared<const Graph>(std::move(rest));
+}
+
+void add_init_counts(Counts& calls, const Counts& init) {
+  for (std::size_t device = 0; device < init.launches.size(); ++device)
+    calls.launches[device] += init.launches[device];
+  calls.transfers.insert(calls.transfers.begin(), init.transfers.begin(), init.transfers.end());
+}
+
+}  // namespace cleave::api

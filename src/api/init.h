@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "api/engine.h"
+#include "place/plan.h"
+
+namespace cleave::api {
+
+/// Runs the plan's `init`, if it has one, and says in `counts` what that ran. Gives the graph that each call
+/// runs: the other nodes under their own ids, with what `init` made for them as constants.
+std::shared_ptr<const graph::Graph> run_init(const place::Plan& plan, const EngineOptions& options,
+                                             Counts& counts);
+
+/// Adds the launches and transfers of `init` to those of the calls.
+void add_init_counts(Counts& calls, const Counts& init);
+
+}  // namespace cleave::api

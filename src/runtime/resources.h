@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+
+#include "cleave/plugin.h"
+
+namespace cleave::runtime {
+
+/// A plugin's object.
+struct Resource {
+  std::string name;
+  std::int64_t handle = 0;
+  const CleaveResourceKind* kind = nullptr;
+  /// Shared by ops that only read it. It guards `object`.
+  std::shared_mutex mutex;
+  /// Null until an op has created it.
+  void* object = nullptr;
+};
+
+/// The resources of one session, which end with it. Any thread may call it.
+class Resources {
+ public:
+  Resources() = default;
+  Resources(const Resources&) = delete;
+  Resources& operator=(const Resources&) = delete;
+  ~Resources();
+
+  /// The same one each time. Fails the run if it is of another kind.
+  Resource& named(const std::string& name, const CleaveResourceKind& kind);
+  /// Fails the run unless the handle is that of a resource of this kind.
+  Resource& at(std::int64_t handle, const CleaveResourceKind& kind);
+
+ private:
+  std::mutex mutex_;
+  std::map<std::int64_t, Resource> resources_;
+};
+
+}  // namespace cleave::runtime
