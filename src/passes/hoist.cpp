@@ -13,10 +13,26 @@ bool is_plain(const ir::Function& function, const ir::Instruction& instruction) 
          !has_effects(instruction) && !can_fault(function, instruction);
 }
 
-bool has_static_sizes(const ir::Function& function, const ir::Instruction& instruction) {
-  return symbols_read_by(function, instruction).empty() &&
-         std::ranges::all_of(instruction.operands, [&](ir::ValueId operand) {
-           return constant_extents(function.type(operand).shape).has_value();
+bool is_within(const ir::Coordinate& coordinate, const Shape& result, const Dim& size) {
+  Dim lowest = coordinate.start;
+  Dim highest = coordinate.start;
+  for (std::size_t axis = 0; axis < result.size(); ++axis) {
+    lowest = lowest + min(coordinate.steps[axis], 0) * (result[axis] - 1);
+    highest = highest + max(coordinate.steps[axis], 0) * (result[axis] - 1);
+  }
+  return is_nonnegative(lowest) && is_nonnegative(size - 1 - highest);
+}
+
+/// Inside a loop, sizes may fit only because the loop has started, or because a Check in its body has passed.
+bool fits_whatever_the_sizes(const ir::Function& function, const ir::Instruction& instruction) {
+  const Shape& result = function.type(instruction.results[0]).shape;
+  if (!std::ranges::all_of(result, is_nonnegative)) return false;
+  if (instruction.operands.empty()) return true;
+  const Shape& operand = function.type(instruction.operands[0]).shape;
+  if (instruction.is<ir::Reshape>()) return product(result) == product(operand);
+  const auto* view = instruction.as<ir::View>();
+  return view == nullptr || std::ranges::equal(view->coordinates, operand, [&](const ir::Coordinate& coordinate, const Dim& size) {
+           return is_within(coordinate, result, size);
          });
 }
 
@@ -25,7 +41,6 @@ void hoist_from(const ir::Function& function, ir::Instruction& loop, std::vector
   ir::Block& body = loop.blocks[0];
   std::set<ir::ValueId> varying_values(body.parameters.begin(), body.parameters.end());
   std::set<Symbol> varying_symbols(loop.symbols.begin(), loop.symbols.end());
-  bool checked = false;
   std::vector<ir::Instruction> kept;
   for (ir::Instruction& instruction : body.instructions) {
     const bool varies =
@@ -33,12 +48,10 @@ void hoist_from(const ir::Function& function, ir::Instruction& loop, std::vector
                             [&](ir::ValueId value) { return varying_values.contains(value); }) ||
         std::ranges::any_of(symbols_read_by(function, instruction),
                             [&](Symbol symbol) { return varying_symbols.contains(symbol); });
-    // Sizes that are not constants may be in bounds only because a Check in the body has passed.
-    if (!varies && is_plain(function, instruction) && (!checked || has_static_sizes(function, instruction))) {
+    if (!varies && is_plain(function, instruction) && fits_whatever_the_sizes(function, instruction)) {
       before.push_back(std::move(instruction));
       continue;
     }
-    checked = checked || instruction.is<ir::Check>();
     varying_values.insert(instruction.results.begin(), instruction.results.end());
     varying_symbols.insert(instruction.symbols.begin(), instruction.symbols.end());
     kept.push_back(std::move(instruction));

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "common/failure.h"
@@ -120,6 +121,25 @@ TEST_P(EngineOnDevice, LoopStateStaysWhereItIs) {
   const std::int64_t expected = GetParam() == "cpu" ? 0 : 3;  // x and limit go up, and y comes down.
   EXPECT_EQ(copies_beside_the_predicate(10), expected);
   EXPECT_EQ(copies_beside_the_predicate(1e30), expected);
+}
+
+TEST(Engine, CopiesNothingForTheUntakenBranch) {
+  const auto graph = std::make_shared<graph::Graph>(formats::parse_json_graph(R"({
+    "format": "cleave", "version": 1, "dialect": "onnx", "opset": 18, "functions": {"main": {
+      "inputs": [{"name": "x", "dtype": "float32", "shape": [2]}, {"name": "flag", "dtype": "bool", "shape": []}],
+      "nodes": [{"op": "Abs", "inputs": ["x"], "outputs": ["remote"]},
+        {"op": "if", "inputs": ["flag"], "outputs": ["y"],
+         "then": {"nodes": [{"op": "Neg", "inputs": ["remote"], "outputs": ["a"]}], "outputs": ["a"]},
+         "else": {"nodes": [], "outputs": ["x"]}}],
+      "outputs": ["y"]}}})"));
+  runtime::Plugins plugins;
+  Engine engine(graph, {.devices = {nullptr, plugins.open("opencl:0")}, .placement = {1, 0, 0}, .count = true});
+  const auto downloads_after = [&](int flag) {
+    engine.run(std::vector{Tensor(DType::F32, {2}), Tensor::from_integers(DType::Bool, {}, {flag})});
+    return std::ranges::count(engine.counts().transfers, "remote", &Counts::Transfer::value);
+  };
+  EXPECT_EQ(downloads_after(0), 0);
+  EXPECT_EQ(downloads_after(1), 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(Engine, EngineOnDevice, testing::Values("cpu", "opencl:0"),

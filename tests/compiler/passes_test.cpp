@@ -97,6 +97,15 @@ TEST(Hoisting, InvariantsLeaveTheLoopUnlessTheyCanFail) {
   EXPECT_EQ(sketch.run()[0], sketch.inputs[2]);
 }
 
+TEST(Hoisting, WhatIsInBoundsOnlyOnceTheLoopStartsStaysInside) {
+  Sketch sketch({0});
+  const Expr rows = sketch.input({Symbol{0}, 4});
+  sketch.finish(loop(sketch.builder, {.trips = rows.size(0)}, {sketch.input({4})},
+                     [&](const Dim&, const Exprs& state) { return Step{.state = {state[0] + abs(pick(rows, 0, 0))}}; }));
+  EXPECT_EQ(sketch.assembly().kernels.size(), 1);
+  EXPECT_EQ(sketch.run()[0], sketch.inputs[1]);
+}
+
 Exprs relax_rows(Sketch& sketch, int reduced_axis) {
   const Expr table = sketch.input({256, 48, 48});
   return loop(sketch.builder, {.trips = 3}, {sketch.input({256, 48})}, [&](const Dim&, const Exprs& state) {

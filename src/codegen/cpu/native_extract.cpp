@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "codegen/cpu/native.h"
 #include "runtime/footprint.h"
@@ -18,10 +19,38 @@ constexpr std::int64_t kMostStackBytes = 512 << 10;
 /// Each launch is written out in full.
 constexpr int kMostLaunches = 48;
 
+/// The slots whose values may have been made on another device than the host.
+std::set<Slot> find_remote_slots(runtime::Program& program) {
+  std::set<Slot> remote;
+  const auto pass_on = [&](const std::vector<Slot>& from, const std::vector<Slot>& to) {
+    for (std::size_t i = 0; i < to.size(); ++i) {
+      if (remote.contains(from[i])) remote.insert(to[i]);
+    }
+  };
+  const auto visit = [&](const Step& step) {
+    if (const auto* launch = step.as<runtime::Launch>(); launch != nullptr && launch->device != runtime::kHost) {
+      remote.insert(launch->outputs.begin(), launch->outputs.end());
+    } else if (const auto* branch = step.as<runtime::Branch>()) {
+      pass_on(branch->on_true.results, branch->results);
+      pass_on(branch->on_false.results, branch->results);
+    } else if (const auto* loop = step.as<runtime::Loop>()) {
+      pass_on(loop->initial, loop->results);
+      pass_on(loop->body.results, loop->results);
+      pass_on(loop->results, loop->parameters);
+      for (const runtime::Stack& stack : loop->stacks) pass_on({stack.element}, {stack.result});
+    }
+  };
+  for (std::size_t known = SIZE_MAX; known != remote.size();) {
+    known = remote.size();
+    runtime::for_each_step(program.body, visit);
+  }
+  return remote;
+}
+
 class Judge {
  public:
   /// Kernels that threads would share are accepted only in a loop that threads share instead.
-  Judge(const runtime::Program& program, bool is_shared) : program_(program), is_shared_(is_shared) {}
+  Judge(const runtime::Program& program, const std::set<Slot>& remote, bool is_shared) : program_(program), remote_(remote), is_shared_(is_shared) {}
 
   bool accepts(const Step& step, bool outermost) {
     return match(
@@ -39,7 +68,7 @@ class Judge {
         },
         [](const runtime::Call&) { return false; },
         [&](const runtime::Branch& branch) {
-          return accepts(branch.on_true) && accepts(branch.on_false) && are_copyable(branch.results);
+          return reads_only_the_host(step, branch) && accepts(branch.on_true) && accepts(branch.on_false) && are_copyable(branch.results);
         },
         [&](const runtime::Loop& loop) {
           return accepts(loop.body) && loop.first_assignments.empty() && are_copyable(loop.results) &&
@@ -55,6 +84,13 @@ class Judge {
   bool accepts(const runtime::Block& block) {
     return block.assignments.empty() &&
            std::ranges::all_of(block.steps, [&](const Step& step) { return accepts(step, false); });
+  }
+
+  /// A native function's inputs are all fetched before it starts, but nothing may be copied for an untaken branch.
+  bool reads_only_the_host(const Step& step, const runtime::Branch& branch) const {
+    return remote_.empty() || std::ranges::none_of(footprint_of(program_, step).reads, [&](Slot slot) {
+             return slot != branch.predicate && remote_.contains(slot);
+           });
   }
 
   /// The outermost loop's stacks are allocated for it, so their sizes need only be known before it starts.
@@ -73,6 +109,7 @@ class Judge {
   }
 
   const runtime::Program& program_;
+  const std::set<Slot>& remote_;
   bool is_shared_;
   std::int64_t stack_bytes_ = 0;
   int launches_ = 0;
@@ -95,12 +132,12 @@ std::int64_t independent_iterations(Step& step) {
   return uses_the_frame ? 1 : loop->trips->offset();
 }
 
-void extract_from(const runtime::Program& program, runtime::Block& block, std::vector<NativeUnit>& units) {
+void extract_from(const runtime::Program& program, const std::set<Slot>& remote, runtime::Block& block, std::vector<NativeUnit>& units) {
   std::vector<Step> steps;
   for (Step& step : block.steps) {
     const std::int64_t tasks = independent_iterations(step);
-    if (blocks_of(step).empty() || !Judge(program, tasks > 1).accepts(step, /*outermost=*/true)) {
-      for (runtime::Block* inner : blocks_of(step)) extract_from(program, *inner, units);
+    if (blocks_of(step).empty() || !Judge(program, remote, tasks > 1).accepts(step, /*outermost=*/true)) {
+      for (runtime::Block* inner : blocks_of(step)) extract_from(program, remote, *inner, units);
       steps.push_back(std::move(step));
       continue;
     }
@@ -124,7 +161,7 @@ void extract_from(const runtime::Program& program, runtime::Block& block, std::v
 
 std::vector<NativeUnit> extract_natives(runtime::Program& program) {
   std::vector<NativeUnit> units;
-  extract_from(program, program.body, units);
+  extract_from(program, find_remote_slots(program), program.body, units);
   return units;
 }
 
