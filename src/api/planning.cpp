@@ -1,5 +1,7 @@
 #include "api/planning.h"
 
+#include <map>
+#include <set>
 #include <utility>
 
 #include "graph/init.h"
@@ -33,6 +35,26 @@ Ordered order(const Model& model, const runtime::CustomOps& ops) {
   return {std::make_shared<const graph::Graph>(std::move(graph)), std::move(effects)};
 }
 
+/// Two nodes that look alike still create two resources, and a lookup in the empty one would not fail.
+void warn_of_unshared_resources(const graph::Graph& graph, const runtime::CustomOps& ops,
+                                std::vector<std::string>& warnings) {
+  if (!graph::has_init(graph)) return;
+  std::map<std::string, const graph::Node*> prepared;
+  std::set<std::string> shared;
+  for (const graph::Node& node : graph.body.nodes) {
+    if (ops.effect_of(node) != graph::Effect::Creates) continue;
+    if (graph::is_marked_init(node)) {
+      prepared.emplace(node.op, &node);
+      shared.insert(graph::resource_name(node));
+    } else if (prepared.contains(node.op) && !shared.contains(graph::resource_name(node))) {
+      warnings.push_back(
+          fmt::format("node '{}' ({}) creates a resource of its own. To use that of init's '{}', give both "
+                      "one shared_name",
+                      node.name, node.op, prepared[node.op]->name));
+    }
+  }
+}
+
 /// People plan for devices that they lack, so the name decides where it can.
 runtime::Language language_of(std::string_view device, runtime::Plugins& plugins) {
   if (device.starts_with("opencl:")) return runtime::Language::OpenCL;
@@ -61,9 +83,11 @@ place::Plan plan_with(std::vector<graph::Type> types, const Model& model, const 
                       runtime::Plugins& plugins) {
   const runtime::CustomOps ops(plugins);
   auto [graph, effects] = order(model, ops);
-  return place::make_plan(graph, std::move(types), config_of(model, options),
-                          machine_of(*graph, plugins, ops), options.depth ? options.depth : model.depth,
-                          std::move(effects));
+  place::Plan plan =
+      place::make_plan(graph, std::move(types), config_of(model, options), machine_of(*graph, plugins, ops),
+                       options.depth ? options.depth : model.depth, std::move(effects));
+  warn_of_unshared_resources(*graph, ops, plan.warnings);
+  return plan;
 }
 
 }  // namespace

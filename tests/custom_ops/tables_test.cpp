@@ -190,6 +190,15 @@ TEST(InitFunction, RunsWholeBeforeAnyOtherFunction) {
   EXPECT_EQ(call(other, {3, 4}), (Integers{-2, 32}));
 }
 
+TEST(InitFunction, ATableThatItDoesNotShareIsPointedOut) {
+  std::string text = module_text();
+  runtime::Plugins plugins;
+  EXPECT_EQ(api::plan_model(load_text(text), {}, plugins).warnings, Texts{});
+  text.erase(text.find("both"), 4);
+  EXPECT_TRUE(
+      mentions(api::plan_model(load_text(text), {}, plugins).warnings.at(0), {"node 't'", "shared_name"}));
+}
+
 TEST(InitFunction, ItsInputsMustBePinned) {
   EXPECT_TRUE(rejects([] { api::Session(load_text(module_text()), {}); }, {"init", "'seed'", "--fix"}));
 }
