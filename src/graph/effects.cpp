@@ -154,11 +154,12 @@ void settle_effects(Graph& graph, Effects& effects) {
   const std::unordered_set<std::int32_t> early = find_early(graph, effects);
   std::unordered_set<ValueId> needed;
   for (const Node& node : std::views::reverse(graph.body.nodes)) {
-    // An early node follows only nodes that are marked or prepare a resource, so those are taken too.
-    const bool is_wanted = is_marked_init(node) || effects.preparing.contains(node.id) ||
+    const bool is_wanted = is_marked_init(node) || effects.in_init.contains(node.id) ||
+                           (effects.preparing.contains(node.id) && early.contains(node.id)) ||
                            std::ranges::any_of(node.outputs, [&](ValueId id) { return needed.contains(id); });
-    if (!is_wanted || !early.contains(node.id)) continue;
+    if (!is_wanted) continue;
     effects.in_init.insert(node.id);
+    for (const std::int32_t earlier : effects.before(node)) effects.in_init.insert(earlier);
     for (const ValueId value : reads_of(node)) needed.insert(value);
   }
 }

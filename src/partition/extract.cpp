@@ -62,8 +62,11 @@ graph::Graph extract(const graph::Graph& graph, std::span<const graph::Type> typ
   graph::Graph result{.dialect = graph.dialect,
                       .opsets = graph.opsets,
                       .body = {.parameters = region.inputs, .results = region.outputs}};
-  if (region.kind == Kind::Init) result.name = graph::kInit;
-  for (const graph::Node* node : region.nodes) graph::mark_init(result.body.nodes.emplace_back(*node), false);
+  for (const graph::Node* node : region.nodes) result.body.nodes.push_back(*node);
+  if (region.kind == Kind::Init) {
+    result.name = graph::kInit;  // It says all that the marks do.
+    for (graph::Node& node : result.body.nodes) graph::mark_init(node, false);
+  }
   for (const ValueId output : region.outputs) result.output_names.push_back(graph.values[output].name);
   Renumberer(graph, types, result).renumber_body();
   return result;
