@@ -6,7 +6,7 @@
 
 #include "draw/diagram.h"
 #include "draw/markup.h"
-#include "draw/palette.h"
+#include "viz/palette.h"
 
 namespace cleave::draw {
 namespace {
