@@ -74,6 +74,16 @@ TEST(Layout, ChannelsStayLastAcrossABranch) {
   EXPECT_EQ(kernel_count(sketch), 3);
 }
 
+TEST(Layout, TransposesCoverRaggedSquares) {
+  for (const Extents& shape : {Extents{1, 8, 8}, {3, 21, 9}, {2, 10, 70}}) {
+    Sketch sketch;
+    const Expr x = sketch.input(to_shape(shape));
+    const Expr turned = transpose(x, {0, 2, 1});
+    sketch.finish({turned, transpose(x, {2, 0, 1}) + sketch.weights({shape[2], shape[0], shape[1]}), cast(turned, DType::F16)});
+    EXPECT_TRUE(sketch.matches_interpreter()) << to_string(shape);
+  }
+}
+
 TEST(DeadCode, WhatNoResultNeedsIsNotComputed) {
   Sketch sketch;
   const Expr flag = sketch.input(Tensor::from_integers(DType::Bool, {}, {1}));

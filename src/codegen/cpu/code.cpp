@@ -117,7 +117,7 @@ struct Code::State {
   }
 
   /// Lanes past the end are left undefined.
-  llvm::Value* shuffle(Val a, int first, int lanes) {
+  llvm::Value* window(Val a, int first, int lanes) {
     std::vector<int> picks(lanes, -1);
     std::iota(picks.begin(), picks.begin() + std::min(lanes, a.lanes - first), first);
     llvm::Value* vector = a.lanes == 1 ? ir.CreateVectorSplat(1, a.raw) : a.raw;
@@ -286,7 +286,7 @@ Val Code::splat(Val a, int lanes) {
 Val Code::slice(Val a, int first, int lanes) {
   if (lanes == a.lanes) return a;
   return state_->wrap(
-      lanes == 1 ? state_->ir.CreateExtractElement(a.raw, first) : state_->shuffle(a, first, lanes), a.type);
+      lanes == 1 ? state_->ir.CreateExtractElement(a.raw, first) : state_->window(a, first, lanes), a.type);
 }
 
 Val Code::concat(Val a, Val b) {
@@ -294,8 +294,12 @@ Val Code::concat(Val a, Val b) {
   std::vector<int> picks(a.lanes + b.lanes);
   std::iota(picks.begin(), picks.begin() + a.lanes, 0);
   std::iota(picks.begin() + a.lanes, picks.end(), common);
-  llvm::Value* first = state_->shuffle(a, 0, common);
-  return state_->wrap(state_->ir.CreateShuffleVector(first, state_->shuffle(b, 0, common), picks), a.type);
+  llvm::Value* first = state_->window(a, 0, common);
+  return state_->wrap(state_->ir.CreateShuffleVector(first, state_->window(b, 0, common), picks), a.type);
+}
+
+Val Code::shuffle(Val a, Val b, std::span<const int> picks) {
+  return state_->wrap(state_->ir.CreateShuffleVector(a.raw, b.raw, llvm::ArrayRef(picks.data(), picks.size())), a.type);
 }
 
 Val Code::any(Val condition) {

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "codegen/cpu/tiles.h"
+#include "codegen/cpu/transpose.h"
 
 namespace cleave::codegen::cpu {
 namespace {
@@ -31,7 +32,7 @@ class NestEmitter {
         end = smaller(begin + code_.integer(nest_.chunk), extent);
         task = task / chunks;
       }
-      scope.bind_flat(axes_.first(nest_.task_axes), task, /*may_wrap=*/false);
+      scope.bind_flat(axes_.first(nest_.task_axes), task);
       emit_loops(axes_.subspan(nest_.task_axes), scope, begin, end);
     });
   }
@@ -71,6 +72,7 @@ class NestEmitter {
 void emit_tasks(Code& code, const Plan& plan, const Operands& operands) {
   if (const auto* tiling = std::get_if<Tiling>(&plan.shape))
     return emit_tiles(code, plan.kernel, *tiling, operands);
+  if (const auto* squares = std::get_if<Squares>(&plan.shape)) return emit_squares(code, plan.kernel, *squares, operands);
   NestEmitter(code, plan.kernel, std::get<Nest>(plan.shape), operands).emit();
 }
 

@@ -53,19 +53,15 @@ Scope Scope::with_vector(Symbol axis, Val first, int count) const {
   return inner;
 }
 
-Val Scope::bind_flat(std::span<const kernel::Axis> axes, Val flat, bool may_wrap) {
-  Code& code = *flat.code;
-  for (const kernel::Axis& axis : std::views::reverse(axes)) {
-    if (!may_wrap && &axis == &axes.front()) {
-      symbols[axis.index.id] = flat;
-      return flat.like(0);
-    }
-    const Val extent = evaluate(code, axis.extent, symbols);
-    const Val outer = code.cast(code.cast(flat, DType::U64) / code.cast(extent, DType::U64), DType::I64);
+void Scope::bind_flat(std::span<const kernel::Axis> axes, Val flat) {
+  if (axes.empty()) return;
+  for (const kernel::Axis& axis : std::views::reverse(axes.subspan(1))) {
+    const Val extent = evaluate(*flat.code, axis.extent, symbols);
+    const Val outer = quotient(flat, extent);
     symbols[axis.index.id] = flat - outer * extent;
     flat = outer;
   }
-  return flat;
+  symbols[axes.front().index.id] = flat;
 }
 
 Evaluator::Evaluator(Code& code, const kernel::Kernel& kernel, const Operands& operands, int lanes,
@@ -104,10 +100,7 @@ Val Evaluator::emit(const kernel::Expr& expr, ExprId id, Scope& scope) {
                                    : code_.integer(literal.integer, expr.type);
       },
       [&](const kernel::Index& index) { return per_lane(index.value, scope); },
-      [&](const kernel::Load& load) {
-        const auto [offset, lanes] = place(load.offset, scope);
-        return code_.load(operands_.buffers[load.buffer], offset, lanes);
-      },
+      [&](const kernel::Load& node) { return load(node, scope); },
       [&](const kernel::Apply& node) { return apply(node, expr.type, scope); },
       [&](const kernel::Narrow& narrow) {
         return code_.narrow(scope.values[narrow.operand], narrow.storage);
@@ -127,6 +120,22 @@ Evaluator::Place Evaluator::place(const Dim& offset, const Scope& scope) const {
     if (first.lanes == 1) return {first, scope.lanes};
   }
   return {per_lane(offset, scope)};
+}
+
+Val Evaluator::load(const kernel::Load& load, const Scope& scope) {
+  const Pointer buffer = operands_.buffers[load.buffer];
+  const int lanes = scope.lanes;
+  const Dim step = scope.vector_axis && lanes > 1 ? load.offset.coefficient(*scope.vector_axis).value() : 0;
+  if (const Val first = number(load.offset, scope); (step == 2 || step == -1) && first.lanes == 1) {
+    // Two runs, which end at the first element and at the last, hold them all.
+    const Val near = code_.load(buffer, first + code_.integer(step == 2 ? 0 : 1 - lanes), lanes);
+    const Val far = step == 2 ? code_.load(buffer, first + code_.integer(lanes - 1), lanes) : near;
+    std::vector<int> picks(lanes);
+    for (int lane = 0; lane < lanes; ++lane) picks[lane] = step == -1 ? lanes - 1 - lane : (2 * lane) + (2 * lane < lanes ? 0 : 1);
+    return code_.shuffle(near, far, picks);
+  }
+  const Place where = place(load.offset, scope);
+  return code_.load(buffer, where.offset, where.lanes);
 }
 
 Val Evaluator::apply(const kernel::Apply& apply, DType type, Scope& scope) {

@@ -24,9 +24,8 @@ struct Scope {
 
   Scope with(Symbol axis, Val index) const;
   Scope with_vector(Symbol axis, Val first, int count) const;
-  /// Binds `axes` to the point that is `flat` steps into their loops, and gives how often they have all
-  /// wrapped.
-  Val bind_flat(std::span<const kernel::Axis> axes, Val flat, bool may_wrap);
+  /// Binds `axes` to the point that is `flat` steps into their loops.
+  void bind_flat(std::span<const kernel::Axis> axes, Val flat);
 };
 
 /// `symbols` is by id.
@@ -72,6 +71,7 @@ class Evaluator {
   Val emit(const kernel::Expr& expr, kernel::ExprId id, Scope& scope);
   Val per_lane(const Dim& dim, const Scope& scope) const;
   Place place(const Dim& offset, const Scope& scope) const;
+  Val load(const kernel::Load& load, const Scope& scope);
   Val apply(const kernel::Apply& apply, DType type, Scope& scope);
   Val look_up(const kernel::Lookup& lookup, Scope& scope);
   void report(int fault, Val failed);

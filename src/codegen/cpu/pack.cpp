@@ -74,7 +74,7 @@ Packer::Packer(runtime::Program& program) : program_(program) {
 void Packer::pack(Plan& plan, runtime::Launch& launch) {
   if (const auto* tiling = std::get_if<Tiling>(&plan.shape)) {
     if (tiling->packed) pack_panels(plan, *tiling, launch);
-  } else if (std::get<Nest>(plan.shape).folds_lane_by_lane || plan.kernel.axes.empty()) {
+  } else if (const auto* nest = std::get_if<Nest>(&plan.shape); nest != nullptr && (nest->folds_lane_by_lane || plan.kernel.axes.empty())) {
     return;
   }
   pack_for_vectors(plan, launch);

@@ -48,14 +48,28 @@ struct Tiling {
   bool packed = false;
   /// They are too many to stay in cache, so each panel is fetched while the one before it is used.
   bool prefetches = false;
+ /// They are not constant, and each task copies its panel to the stack, where its rows lie side by side.
+ bool copies_panels = false;
 
   int width() const { return vector_count * lanes; }
+};
+
+/// Elementwise work on squares, so that what lies across the last axis is loaded in vectors and turned in registers.
+/// The last square each way is moved back until it is whole.
+struct Squares {
+  /// They are contiguous along `rows`.
+  std::vector<kernel::ExprId> loads;
+  kernel::Axis rows;
+  std::vector<kernel::Axis> other_axes;
+  int side = 1;
+  /// A task is this many rows, so that it uses whole cache lines.
+  int band = 1;
 };
 
 /// How a kernel is to be written for a processor.
 struct Plan {
   kernel::Kernel kernel;
-  std::variant<Nest, Tiling> shape;
+  std::variant<Nest, Tiling, Squares> shape;
   /// Over the kernel's parameters.
   Dim tasks;
 };

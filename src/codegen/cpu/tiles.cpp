@@ -40,7 +40,7 @@ class TileEmitter {
       const Val block = remainder(quotient(task, panels), blocks);
       const Val batch = tiling_.batch_axes.empty() ? code_.integer(0) : quotient(task, panels * blocks);
       Scope scope = outermost;
-      scope.bind_flat(tiling_.batch_axes, batch, /*may_wrap=*/false);
+      scope.bind_flat(tiling_.batch_axes, batch);
       const Val packed_at = (batch * panels + panel) * number(extent_of(depth_) * tiling_.width());
       code_.when(
           columns >= width,
@@ -65,11 +65,6 @@ class TileEmitter {
     Variable bytes;
   };
 
-  Val quotient(Val a, Val b) {
-    return code_.cast(code_.cast(a, DType::U64) / code_.cast(b, DType::U64), DType::I64);
-  }
-  Val remainder(Val a, Val b) { return a - quotient(a, b) * b; }
-
   /// Where a factor's sum starts.
   Pointer start_of(const kernel::Load& load, const Scope& scope) {
     return code_.advance(operands_.buffers[load.buffer],
@@ -78,8 +73,10 @@ class TileEmitter {
 
   void emit_block(const Scope& outer, Val block, Val packed_at, Val column, int vector_count, int lanes) {
     const Scope scope = outer.with_vector(kernel_.axes.back().index, column, vector_count * lanes);
-    const Pointer panel = tiling_.packed ? code_.advance(operands_.buffers[vectors_.buffer], packed_at)
+    Pointer panel = tiling_.packed ? code_.advance(operands_.buffers[vectors_.buffer], packed_at)
                                          : start_of(vectors_, scope);
+    along_depth_ = part_along(vectors_.offset, depth_);
+    if (tiling_.copies_panels) panel = copy_panel(panel, scope);
     if (tiling_.prefetches) {
       // A panel that only one tile reads is simply streamed, this many elements ahead.
       constexpr std::int64_t kStreamingLead = 512;
@@ -94,6 +91,19 @@ class TileEmitter {
                emit_tile_at);
   }
 
+  /// Rows of a wide matrix fall into few cache sets, and a tile could not keep them.
+  Pointer copy_panel(Pointer source, const Scope& scope) {
+    const Dim from = along_depth_;
+    along_depth_ = 0;
+    for (const Axis& axis : depth_) along_depth_ = along_depth_ * axis.extent + axis.index * Dim(scope.lanes);
+    const DType type = compute_type(source.element);
+    const Pointer copy = code_.stack_memory(type, extent_of(depth_).offset() * scope.lanes * size_of(type));
+    emit_sum(depth_, scope, [&](const Scope& point) {
+      code_.store(copy, evaluator_.number(along_depth_, point), code_.load(source, evaluator_.number(from, point), scope.lanes));
+    });
+    return copy;
+  }
+
   std::vector<Scope> rows_of(Val tile, const Scope& scope) {
     std::vector<Scope> rows(tiling_.rows, scope);
     if (tiling_.row_axes.empty()) return rows;
@@ -104,15 +114,14 @@ class TileEmitter {
     // them.
     if (exact_div(tiling_.row_axes.back().extent, tiling_.rows) ||
         (tiling_.row_axes.size() == 1 && row_count.is_constant())) {
-      rows[0].bind_flat(tiling_.row_axes, smaller(first, evaluator_.number(row_count - tiling_.rows, scope)),
-                        false);
+      rows[0].bind_flat(tiling_.row_axes, smaller(first, evaluator_.number(row_count - tiling_.rows, scope)));
       for (int row = 1; row < tiling_.rows; ++row)
         rows[row] = rows[0].with(innermost, rows[0].symbols[innermost.id] + code_.integer(row));
       return rows;
     }
     const Val last = evaluator_.number(row_count - 1, scope);
     for (int row = 0; row < tiling_.rows; ++row)
-      rows[row].bind_flat(tiling_.row_axes, smaller(first + code_.integer(row), last), false);
+      rows[row].bind_flat(tiling_.row_axes, smaller(first + code_.integer(row), last));
     return rows;
   }
 
@@ -169,7 +178,7 @@ class TileEmitter {
     const std::size_t vector_count = sums[0].size();
     const int lanes = sums[0][0].initial.lanes;
     const Val scalar_at = evaluator_.number(part_along(scalars_.offset, depth_), point);
-    const Val vector_at = evaluator_.number(part_along(vectors_.offset, depth_), point);
+    const Val vector_at = evaluator_.number(along_depth_, point);
     std::vector<Val> scalars(sums.size());
     std::vector<Val> vectors(vector_count);
     const bool by_rows = sums.size() >= vector_count;
@@ -192,6 +201,8 @@ class TileEmitter {
   const kernel::Load& scalars_;
   const kernel::Load& vectors_;
   TileCounts counts_;
+ /// A step's offset in the panel that is being read.
+ Dim along_depth_;
   std::optional<Lookahead> ahead_;
 };
 

@@ -1,0 +1,77 @@
+#include "codegen/cpu/transpose.h"
+
+#include <utility>
+
+namespace cleave::codegen::cpu {
+namespace {
+
+/// Zipping each vector of the first half with its like in the second, log2(n) times over, transposes n by n.
+std::vector<Val> transposed(Code& code, std::vector<Val> vectors) {
+  const int count = static_cast<int>(vectors.size());
+  for (int done = 1; done < count; done *= 2) {
+    std::vector<Val> zipped;
+    for (int i = 0; i < count; ++i) {
+      std::vector<int> picks(count);
+      for (int lane = 0; lane < count; ++lane) picks[lane] = ((lane % 2) * count) + ((i % 2) * count / 2) + (lane / 2);
+      zipped.push_back(code.shuffle(vectors[i / 2], vectors[(i + count) / 2], picks));
+    }
+    vectors = std::move(zipped);
+  }
+  return vectors;
+}
+
+class SquareEmitter {
+ public:
+  SquareEmitter(Code& code, const kernel::Kernel& kernel, const Squares& squares, const Operands& operands)
+      : code_(code), kernel_(kernel), squares_(squares), operands_(operands), evaluator_(code, kernel, operands, squares.side, squares.side) {}
+
+  void emit() {
+    const Scope outermost = evaluator_.outermost_scope();
+    const Val rows = evaluator_.number(squares_.rows.extent, outermost);
+    const Val columns = evaluator_.number(kernel_.axes.back().extent, outermost);
+    const Val side = code_.integer(squares_.side);
+    const Val band = code_.integer(squares_.band);
+    code_.loop(operands_.begin, operands_.end, 1, [&](Val task) {
+      const Val bands = evaluator_.number(ceil_div(squares_.rows.extent, squares_.band), outermost);
+      Scope scope = outermost;
+      scope.bind_flat(squares_.other_axes, task / bands);
+      const Val top = smaller(task % bands * band, rows - band);
+      code_.loop(code_.integer(0), columns, squares_.side, [&](Val column) {
+        code_.loop(code_.integer(0), band, squares_.side, [&](Val row) { emit_square(scope, top + row, smaller(column, columns - side)); });
+      });
+    });
+  }
+
+ private:
+  void emit_square(const Scope& scope, Val top, Val left) {
+    const Symbol across = kernel_.axes.back().index;
+    const Symbol down = squares_.rows.index;
+    std::vector<Scope> rows;
+    rows.reserve(squares_.side);
+    for (int row = 0; row < squares_.side; ++row) rows.push_back(scope.with(down, top + code_.integer(row)).with_vector(across, left, squares_.side));
+    for (const kernel::ExprId load : squares_.loads) {
+      std::vector<Val> columns;
+      for (int column = 0; column < squares_.side; ++column) {
+        Scope downward = scope.with(across, left + code_.integer(column)).with_vector(down, top, squares_.side);
+        columns.push_back(evaluator_.value(load, downward));
+      }
+      const std::vector<Val> by_row = transposed(code_, columns);
+      for (int row = 0; row < squares_.side; ++row) rows[row].values[load] = by_row[row];
+    }
+    for (Scope& row : rows) evaluator_.store_all(row);
+  }
+
+  Code& code_;
+  const kernel::Kernel& kernel_;
+  const Squares& squares_;
+  const Operands& operands_;
+  Evaluator evaluator_;
+};
+
+}  // namespace
+
+void emit_squares(Code& code, const kernel::Kernel& kernel, const Squares& squares, const Operands& operands) {
+  SquareEmitter(code, kernel, squares, operands).emit();
+}
+
+}  // namespace cleave::codegen::cpu
