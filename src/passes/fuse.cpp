@@ -4,6 +4,7 @@
 #include <deque>
 #include <ranges>
 
+#include "passes/boxes.h"
 #include "passes/expand.h"
 #include "support/match.h"
 
@@ -120,7 +121,9 @@ class Fuser {
         [&](const ir::Gather&) { visit_arithmetic(instruction); },
         [&](const ir::Reduce&) { visit_arithmetic(instruction); },
         [&](const ir::Contract&) { visit_arithmetic(instruction); },
-        [&](const ir::Pad& pad) { store_pad(instruction, pad); },
+        [&](const ir::Pad&) {
+          store_boxes(instruction, boxes_of_pad(function_, instruction, layouts_[instruction.results[0]]));
+        },
         [&](const ir::Concat& concat) { store_concat(instruction, concat.axis); },
         [&](const ir::Scatter& scatter) { store_scatter(instruction, scatter); },
         [&](const auto&) { need_whole(instruction.operands); });
@@ -288,7 +291,7 @@ class Fuser {
   }
 
   static Position shifted(Position position, const Position& by) {
-    std::ranges::transform(position, by, position.begin(), std::plus());
+    for (std::size_t axis = 0; axis < position.size(); ++axis) position[axis] = position[axis] + by[axis];
     return position;
   }
 
@@ -303,66 +306,32 @@ class Fuser {
         {result, offset(result, position), expand(group, instruction, position, Fetch::Compute)});
   }
 
-  /// Copies the box of `source` that starts at `from` to each of `corners` in the result. A scalar fills the
-  /// boxes. So what feeds a Pad or Concat is written straight into its place, and no kernel tests a bound.
-  void store_box(const Instruction& instruction, const Shape& extents, const std::vector<Position>& corners,
-                 ValueId source, const Position& from, bool hide_corner = false) {
-    if (product(extents) == 0) return;
+  void store_boxes(const Instruction& instruction, std::span<const Box> boxes) {
+    // From this many pieces on, their places are arguments, so that those of one shape share their code.
+    constexpr std::size_t kManyPieces = 4;
     const ValueId result = instruction.results[0];
-    Group& group = add_group(result, instruction.device);
-    const Position position = add_axes(group.draft, extents, layouts_[result]);
-    const ExprId value =
-        element(group, source, from.empty() ? from : shifted(position, from), Fetch::Compute);
-    for (const Position& corner : corners) {
-      const Dim start = offset(result, corner);
-      group.draft.add_store(
-          {result, offset(result, position) + (hide_corner ? group.draft.add_argument(start) : start),
-           value});
-    }
-  }
-
-  void store_pad(const Instruction& instruction, const ir::Pad& pad) {
-    const ValueId result = instruction.results[0];
-    const ValueId data = instruction.operands[0];
     storage_[result].allocated = true;
-    // The box that is left shrinks to the data, as the fill is cut from both ends of each axis.
-    Shape extents = shape(result);
-    Position corner(extents.size());
-    Position from(extents.size());
-    for (const int axis : layouts_[result]) {
-      const Dim whole = extents[axis];
-      const Dim begin = min(max(pad.before[axis], 0), whole);
-      const Dim end = min(max(pad.before[axis] + shape(data)[axis], 0), whole);
-      Position far = corner;
-      far[axis] = end;
-      const bool even = begin == whole - end;
-      extents[axis] = begin;
-      store_box(instruction, extents, even ? std::vector{corner, far} : std::vector(1, corner),
-                instruction.operands[1], {});
-      extents[axis] = whole - end;
-      if (!even) store_box(instruction, extents, {far}, instruction.operands[1], {});
-      extents[axis] = end - begin;
-      corner[axis] = begin;
-      from[axis] = begin - pad.before[axis];
+    for (const Box& box : std::views::reverse(boxes)) {
+      if (product(box.extents) == 0) continue;
+      Group& group = add_group(result, instruction.device);
+      const Position position = add_axes(group.draft, box.extents, layouts_[result]);
+      const ExprId value = element(group, box.source, shifted(box.from, position), Fetch::Compute);
+      for (const Position& corner : box.corners) {
+        const Dim start = offset(result, corner);
+        const Dim place =
+            instruction.operands.size() >= kManyPieces ? group.draft.add_argument(start) : start;
+        group.draft.add_store({result, offset(result, position) + place, value});
+      }
     }
-    store_box(instruction, extents, {corner}, data, from);
   }
 
   void store_concat(const Instruction& instruction, int axis) {
-    constexpr std::size_t kManyPieces = 4;  // From here on, pieces of one shape share their code.
     const ValueId result = instruction.results[0];
-    const std::span<const ValueId> pieces = instruction.operands;
-    const bool appends = appends_to_state(result, pieces[0], axis);
-    storage_[result].allocated = true;
-    storage_[result].extends_operand = appends;
-    const Position zero(shape(result).size());
-    Position corner = zero;
-    corner[axis] = shape(result)[axis];
-    for (const ValueId piece : std::views::reverse(pieces.subspan(appends ? 1 : 0))) {
-      corner[axis] = corner[axis] - shape(piece)[axis];
-      store_box(instruction, shape(piece), {corner}, piece, zero, pieces.size() >= kManyPieces);
-    }
-    if (appends) need_whole(pieces.first(1));
+    const bool appends = storage_[result].extends_operand =
+        appends_to_state(result, instruction.operands[0], axis);
+    const std::vector<Box> boxes = boxes_of_concat(function_, instruction);
+    store_boxes(instruction, std::span(boxes).subspan(appends ? 1 : 0));
+    if (appends) need_whole(std::span(instruction.operands).first(1));
   }
 
   /// Whether a loop's state grows at its end in memory, so that what it holds need not be copied each time.
