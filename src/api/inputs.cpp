@@ -44,8 +44,7 @@ void require_known(const Graph& graph, const NamedTensor& given) {
   if (value->constant != given.tensor) {
     reject(
         "'{}' is a constant, fixed by the model, --fix or --weights, and the input of that name differs from "
-        "it; "
-        "leave that input out",
+        "it; leave that input out, or replace the constant with --fix or --weights",
         given.name);
   }
 }

@@ -8,7 +8,6 @@
 #include "graph/init.h"
 #include "place/plan_file.h"
 #include "support/error.h"
-#include "support/file.h"
 #include "support/json.h"
 
 namespace cleave::api {
@@ -27,7 +26,7 @@ bool is_plan(const fs::path& path, std::string_view bytes) {
   return format && format->is(Json::Kind::String) && format->string() == kFormat;
 }
 
-formats::Model read_with_init(std::string_view bytes, const fs::path& path, const std::string& function) {
+formats::Model read_with_init(const FileBytes& bytes, const fs::path& path, const std::string& function) {
   formats::Model file = formats::parse_model(bytes, path, function);
   if (file.graph.name != graph::kInit) {
     if (file.has_init) graph::adopt_init(file.graph, formats::parse_model(bytes, path, graph::kInit).graph);
@@ -39,18 +38,20 @@ formats::Model read_with_init(std::string_view bytes, const fs::path& path, cons
 
 /// Fills in what the file says besides the graph.
 Graph read_graph(Model& model, const std::string& function) {
-  const std::string bytes = read_file(model.path);
+  const FileBytes bytes = FileBytes::open(model.path);
   const auto keep_format = [&](formats::Model file) {
     model.format = file.format;
+    model.remarks = std::move(file.remarks);
     return std::move(file.graph);
   };
-  if (!is_plan(model.path, bytes)) return keep_format(read_with_init(bytes, model.path, function));
+  if (!is_plan(model.path, bytes.view())) return keep_format(read_with_init(bytes, model.path, function));
   place::ImportedPlan plan = place::import_plan(
       model.path, [&](const fs::path& path) { return keep_format(formats::load_model(path)); });
   if (function != "main" && function != plan.graph.name) {
     reject("{}: there is no function '{}': the plan holds only '{}'", model.path.string(), function,
            plan.graph.name);
   }
+  model.remarks = {};  // Those of one region's file say nothing of the whole.
   model.devices = std::move(plan.devices);
   model.depth = plan.depth;
   model.precedence = std::move(plan.precedence);
@@ -85,15 +86,25 @@ void pin_value(Graph& graph, ValueId id, const Tensor& tensor) {
   require_fit(input, graph::type_of(tensor));
   input.type = graph::type_of(tensor);
   input.constant = tensor;
+  input.missing.clear();
   std::erase(graph.body.parameters, id);
 }
 
-void pin_weights(Graph& graph, const fs::path& path, std::vector<std::string>& warnings) {
+/// An input, or a weight that the file also lists as one.
+std::optional<ValueId> find_pinnable(const Graph& graph, const formats::Remarks& remarks,
+                                     std::string_view name) {
+  if (!remarks.optional_inputs.contains(name)) return find_input(graph, name);
+  const auto weight = std::ranges::find(graph.values, name, &graph::Value::name);
+  if (weight == graph.values.end() || !weight->constant) return find_input(graph, name);
+  return static_cast<ValueId>(weight - graph.values.begin());
+}
+
+void pin_weights(Graph& graph, const fs::path& path, Model& model) {
   const std::vector<NamedTensor> weights = formats::load_tensors(path);
   std::vector<std::string> unused;
   located(path.string(), [&] {
     for (const auto& [name, tensor] : weights) {
-      if (const std::optional<ValueId> id = find_input(graph, name)) {
+      if (const std::optional<ValueId> id = find_pinnable(graph, model.remarks, name)) {
         pin_value(graph, *id, tensor);
       } else {
         unused.push_back(name);
@@ -102,8 +113,8 @@ void pin_weights(Graph& graph, const fs::path& path, std::vector<std::string>& w
     if (!unused.empty() && unused.size() == weights.size()) reject_unknown_input(graph, unused[0]);
   });
   if (unused.empty()) return;
-  warnings.push_back(fmt::format("{}: {} of its {} tensors match no input, such as '{}'", path.string(),
-                                 unused.size(), weights.size(), unused[0]));
+  model.warnings.push_back(fmt::format("{}: {} of its {} tensors match no input, such as '{}'", path.string(),
+                                       unused.size(), weights.size(), unused[0]));
 }
 
 }  // namespace
@@ -117,11 +128,13 @@ Model load_model(const fs::path& path, const ModelOptions& options) {
   }
   for (const Assignment& fixed : options.fixed) {
     located("--fix " + fixed.name, [&] {
-      const ValueId id = input_named(graph, fixed.name);
-      pin_value(graph, id, parse_value(fixed.text, graph.values[id].type));
+      const std::optional<ValueId> id = find_pinnable(graph, model.remarks, fixed.name);
+      if (!id) reject_unknown_input(graph, fixed.name);
+      pin_value(graph, *id, parse_value(fixed.text, graph.values[*id].type));
     });
   }
-  for (const fs::path& weights : options.weights) pin_weights(graph, weights, model.warnings);
+  for (const fs::path& weights : options.weights) pin_weights(graph, weights, model);
+  model.has_pins = !options.shapes.empty() || !options.fixed.empty() || !options.weights.empty();
   model.graph = std::make_shared<const Graph>(std::move(graph));
   return model;
 }

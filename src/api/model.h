@@ -33,6 +33,9 @@ struct Model {
   std::filesystem::path path;
   std::shared_ptr<const graph::Graph> graph;
   formats::Format format = formats::Format::Json;
+  formats::Remarks remarks;
+  /// Whether the options pinned anything.
+  bool has_pins = false;
   /// What a plan.json says of its regions.
   place::SavedDevices devices;
   std::optional<int> depth;

@@ -1,3 +1,4 @@
+#include "api/export.h"
 #include "cli/commands.h"
 #include "cli/signals.h"
 #include "support/error.h"
@@ -18,11 +19,11 @@ formats::Format format_named_by(const std::filesystem::path& path) {
 void convert(const Arguments& arguments) {
   const std::filesystem::path& path = arguments.output.value();
   const formats::Format format = arguments.format ? *arguments.format : format_named_by(path);
-  const api::Model model = load_model(arguments);
+  api::Model model = load_model(arguments);
   runtime::Plugins plugins(arguments.session.plugins);
-  const std::shared_ptr<const graph::Graph> graph = api::ordered_graph(model, plugins);
+  model.graph = api::ordered_graph(model, plugins);
   const Uninterrupted writing;
-  located(model.path.string(), [&] { formats::save_model(*graph, format, path); });
+  api::export_model(model, format, path);
   arguments.console.result("", json_object({{"file", json_string(path.string())}}));
 }
 

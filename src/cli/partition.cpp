@@ -1,3 +1,4 @@
+#include "api/export.h"
 #include "cli/commands.h"
 #include "cli/signals.h"
 #include "place/plan_file.h"
@@ -13,7 +14,7 @@ void partition(const Arguments& arguments) {
   const formats::Format format = arguments.format.value_or(model.format);
   if (arguments.output) {
     const Uninterrupted writing;
-    place::export_plan(plan, *arguments.output, format);
+    api::export_regions(model, plan, format, *arguments.output);
   }
   arguments.console.result(to_text(plan), to_json(plan, formats::extension_of(format)));
 }

@@ -14,21 +14,19 @@ namespace cleave::formats {
 
 namespace fs = std::filesystem;
 
-Model parse_model(std::string_view bytes, const fs::path& path, std::string_view function) {
+Model parse_model(const FileBytes& file, const fs::path& path, std::string_view function) {
   return located(path.string(), [&]() -> Model {
-    if (Json::starts_object(bytes)) {
-      const Json json = Json::parse(bytes);
-      return {read_json_graph(json, path, function), Format::Json,
-              json.at("functions").find(graph::kInit).has_value()};
-    }
-    Model model{read_onnx_graph(bytes, path), Format::Onnx};
-    if (function != "main") reject("there is no function '{}': an ONNX model has only 'main'", function);
-    return model;
+    const std::string_view bytes = file.view();
+    if (!Json::starts_object(bytes)) return read_onnx_model(file, path, function);
+    const Json json = Json::parse(bytes);
+    if (is_onnx_json(json)) return read_onnx_model(encode_json_model(json), path, function);
+    return {read_json_graph(json, path, function), Format::Json, read_json_remarks(json),
+            json.at("functions").find(graph::kInit).has_value()};
   });
 }
 
 Model load_model(const fs::path& path, std::string_view function) {
-  return parse_model(read_file(path), path, function);
+  return parse_model(FileBytes::open(path), path, function);
 }
 
 graph::Graph parse_json_graph(std::string_view text) {
@@ -37,13 +35,15 @@ graph::Graph parse_json_graph(std::string_view text) {
 
 std::string_view extension_of(Format format) { return format == Format::Json ? ".json" : ".onnx"; }
 
-std::vector<File> serialize_model(const graph::Graph& graph, Format format, const std::string& name) {
+std::vector<File> serialize_model(const graph::Graph& graph, Format format, const std::string& name,
+                                  const Remarks& remarks) {
   graph::require_constants(graph);
-  return format == Format::Json ? write_json_graph(graph, name) : write_onnx_graph(graph, name);
+  return format == Format::Json ? write_json_graph(graph, remarks, name)
+                                : write_onnx_graph(graph, remarks, name);
 }
 
-void save_model(const graph::Graph& graph, Format format, const fs::path& path) {
-  const std::vector<File> files = serialize_model(graph, format, path.filename().string());
+void save_model(const graph::Graph& graph, Format format, const fs::path& path, const Remarks& remarks) {
+  const std::vector<File> files = serialize_model(graph, format, path.filename().string(), remarks);
   std::vector<FileContent> contents;
   contents.reserve(files.size());
   for (const File& file : files) contents.push_back({path.parent_path() / file.name, file.bytes});
@@ -51,11 +51,12 @@ void save_model(const graph::Graph& graph, Format format, const fs::path& path) 
 }
 
 std::vector<NamedTensor> load_tensors(const fs::path& path) {
-  const std::string bytes = read_file(path);
+  const FileBytes file = FileBytes::open(path);
+  const std::string_view bytes = file.view();
   return located(path.string(), [&]() -> std::vector<NamedTensor> {
     if (is_npz(bytes)) return parse_npz(bytes);
     if (is_npy(bytes)) return {{"", parse_npy(bytes)}};
-    if (is_safetensors(bytes)) return parse_safetensors(bytes);
+    if (is_safetensors(bytes)) return parse_safetensors(file);
     return {read_onnx_tensor(bytes, path)};
   });
 }

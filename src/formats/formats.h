@@ -6,7 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/remarks.h"
 #include "graph/graph.h"
+#include "support/file_bytes.h"
 
 /// Files to graphs and back. Syntax only: nothing here knows what an op computes.
 namespace cleave::formats {
@@ -16,6 +18,7 @@ enum class Format : std::uint8_t { Json, Onnx };
 struct Model {
   graph::Graph graph;
   Format format = Format::Json;
+  Remarks remarks;
   /// Whether the file has a function called `init`.
   bool has_init = false;
 };
@@ -29,8 +32,8 @@ struct File {
 /// One function of the model in a file, whose format is recognised by its content. Errors name the file.
 Model load_model(const std::filesystem::path& path, std::string_view function = "main");
 
-/// The same, for a file that has been read already.
-Model parse_model(std::string_view bytes, const std::filesystem::path& path, std::string_view function);
+/// The same, for a file that is open already.
+Model parse_model(const FileBytes& file, const std::filesystem::path& path, std::string_view function);
 
 /// The function `main` of a model in native JSON. Its weights file, if any, is sought in the current folder.
 graph::Graph parse_json_graph(std::string_view text);
@@ -40,10 +43,12 @@ std::string_view extension_of(Format format);
 
 /// The model file, called `name`, and after it the weights file, if it needs one. Constants that nothing
 /// reads are left out. ONNX needs the element type of each input.
-std::vector<File> serialize_model(const graph::Graph& graph, Format format, const std::string& name);
+std::vector<File> serialize_model(const graph::Graph& graph, Format format, const std::string& name,
+                                  const Remarks& remarks = {});
 
 /// Writes the files that `serialize_model` gives.
-void save_model(const graph::Graph& graph, Format format, const std::filesystem::path& path);
+void save_model(const graph::Graph& graph, Format format, const std::filesystem::path& path,
+                const Remarks& remarks = {});
 
 /// The tensors in a .npz, .safetensors, .npy or ONNX .pb file, recognised by its content. That of a .npy file
 /// has no name.

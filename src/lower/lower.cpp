@@ -10,10 +10,6 @@
 namespace cleave::lower {
 namespace {
 
-bool lists(std::string_view words, std::string_view word) {
-  return fmt::format(" {} ", words).find(fmt::format(" {} ", word)) != std::string::npos;
-}
-
 void refuse_unsupported(const graph::Graph& graph, const Options& options) {
   std::map<std::string, std::string> first_uses;
   graph::for_each_node(graph.body, [&](const graph::Node& node) {
@@ -23,9 +19,7 @@ void refuse_unsupported(const graph::Graph& graph, const Options& options) {
     const std::optional<std::string_view> custom = custom_attributes(node, options);
     if (rule == nullptr && !custom) return void(first_uses.emplace(op, node.name));
     for (const auto& attribute : node.attributes) {
-      // Exporters leave notes of their own under names that start with an underscore.
-      if (lists(custom ? *custom : rule->attributes, attribute.first) || attribute.first.starts_with('_'))
-        continue;
+      if (accepts_attribute(custom ? *custom : rule->attributes, attribute.first)) continue;
       first_uses.emplace(fmt::format("{} with attribute '{}'", op, attribute.first), node.name);
     }
   });
@@ -55,6 +49,12 @@ Items enter_main(Lowering& lowering, const graph::Graph& graph, const Options& o
 }
 
 }  // namespace
+
+bool accepts_attribute(std::string_view listed, std::string_view name) {
+  // Exporters leave notes of their own under names that start with an underscore.
+  return name.starts_with('_') ||
+         fmt::format(" {} ", listed).find(fmt::format(" {} ", name)) != std::string::npos;
+}
 
 ir::Function lower(const graph::Graph& graph, const Options& options) {
   refuse_unsupported(graph, options);

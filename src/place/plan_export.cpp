@@ -234,14 +234,17 @@ std::string to_json(const Plan& plan, std::string_view extension) {
   return Writer(plan, extension).write() + "\n";
 }
 
-void export_plan(const Plan& plan, const fs::path& folder, formats::Format format) {
+void export_plan(const Plan& plan, const fs::path& folder, formats::Format format,
+                 const ExportOptions& options) {
   const std::string_view extension = formats::extension_of(format);
   std::vector<formats::File> files;
   const auto add = [&](const partition::Region& region, std::string_view stem) {
     const std::string name = fmt::format("{}{}", stem, extension);
-    const graph::Graph alone = partition::extract(*plan.graph, plan.types, region);
-    std::ranges::move(located(name, [&] { return formats::serialize_model(alone, format, name); }),
-                      std::back_inserter(files));
+    graph::Graph alone = partition::extract(*plan.graph, plan.types, region);
+    if (options.rewrite) alone = options.rewrite(alone);
+    std::ranges::move(
+        located(name, [&] { return formats::serialize_model(alone, format, name, options.remarks); }),
+        std::back_inserter(files));
   };
   for (std::size_t id = 0; id < plan.partition.regions.size(); ++id) {
     const partition::Region& region = plan.partition.regions[id];

@@ -18,8 +18,15 @@ namespace cleave::place {
 /// The text of plan.json. `extension` is that of the region files: ".onnx".
 std::string to_json(const Plan& plan, std::string_view extension);
 
+struct ExportOptions {
+  formats::Remarks remarks;
+  /// If set, it is applied to each region's graph. It keeps the inputs and the outputs' names.
+  std::function<graph::Graph(const graph::Graph&)> rewrite;
+};
+
 /// Writes plan.json and each region that has nodes. A failure leaves the folder as it was.
-void export_plan(const Plan& plan, const std::filesystem::path& folder, formats::Format format);
+void export_plan(const Plan& plan, const std::filesystem::path& folder, formats::Format format,
+                 const ExportOptions& options = {});
 
 /// With `devices` as Config::saved and this depth, `make_plan` gives the same regions on the same devices.
 struct ImportedPlan {

@@ -71,7 +71,7 @@ class Importer {
     for (const Json& output : json.at("outputs").items()) {
       output.allow_keys({"name", "value", "dtype", "shape", "sequence", "optional"});
       plan_.graph.output_names.push_back(output.at("name").string());
-      body.results.push_back({output.at("value").string()});
+      body.results.push_back(resolve(output.at("value").string()));
     }
     body.constants = std::move(constants_);
     plan_.graph = graph::build_graph(std::move(plan_.graph), std::move(body));
@@ -173,7 +173,8 @@ class Importer {
       for (const auto& [key, value] : attributes->members())
         draft.node.attributes[key] = read_attribute(value);
     }
-    for (const Json& input : json.at("inputs").items()) draft.inputs.push_back(read_name(input));
+    for (const Json& input : json.at("inputs").items())
+      draft.inputs.push_back(resolve(read_name(input).text));
     for (const Json& output : json.at("outputs").items()) {
       draft.outputs.push_back(parent.annotations.emplace_back(read_declaration(output)).name);
     }
@@ -188,7 +189,7 @@ class Importer {
     DraftBlock block;
     for (const Json& input : json.items_at("inputs")) block.parameters.push_back(read_declaration(input));
     read_steps(json, block, depth);
-    for (const Json& output : json.at("outputs").items()) block.results.push_back({output.string()});
+    for (const Json& output : json.at("outputs").items()) block.results.push_back(resolve(output.string()));
     return block;
   }
 
@@ -213,15 +214,20 @@ class Importer {
       const Name own{value.name, spaces_};
       source.names.push_back(value.constant ? add_constant(own, value) : own);
     }
-    for (const ValueId input : graph.body.parameters) source.names[input].space = 0;
+    for (const ValueId input : graph.body.parameters) source.names[input] = resolve(graph.values[input].name);
     for (std::size_t i = 0; i < graph.output_names.size(); ++i) {
       const ValueId result = graph.body.results[i];
-      if (!graph.values[result].constant) {
+      if (graph.values[result].constant || source.names[result].space != spaces_) {
+        aliases_[graph.output_names[i]] = source.names[result];
+      } else {
         source.names[result] = {graph.output_names[i]};
-      } else {  // Another tool has folded it.
-        constants_.push_back({{graph.output_names[i]}, graph.values[result].constant.value_or(Tensor())});
       }
     }
+  }
+
+  Name resolve(const std::string& name) const {
+    const auto alias = aliases_.find(name);
+    return alias != aliases_.end() ? alias->second : Name{name};
   }
 
   /// Catches a file that was swapped for another, before its name is lost in the joined graph.
@@ -286,6 +292,8 @@ class Importer {
   std::map<std::string, Json> waiting_;
   std::vector<graph::DraftConstant> constants_;
   std::map<std::string, std::size_t> constant_of_;
+  /// A folded region may give a constant, an input or an earlier output under a new name.
+  std::map<std::string, Name> aliases_;
   std::set<std::string> node_names_;
   std::map<std::string, std::int64_t> control_order_;
   std::int32_t spaces_ = 0;

@@ -7,6 +7,7 @@
 
 #include "support/error.h"
 #include "support/json.h"
+#include "tensor/stored.h"
 
 namespace cleave {
 namespace {
@@ -20,7 +21,7 @@ constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
 constexpr std::array<std::string_view, 13> kTypeNames{"BOOL", "I8",  "I16", "I32",  "I64", "U8", "U16",
                                                       "U32",  "U64", "F16", "BF16", "F32", "F64"};
 
-Tensor read_tensor(const Json& entry, std::string_view data) {
+Tensor read_tensor(const Json& entry, const FileBytes& file, std::string_view data) {
   const auto* type = std::ranges::find(kTypeNames, entry.at("dtype").string());
   if (type == kTypeNames.end()) entry.at("dtype").expected("BOOL, an integer type, F16, BF16, F32 or F64");
   Extents shape;
@@ -34,8 +35,8 @@ Tensor read_tensor(const Json& entry, std::string_view data) {
         fmt::format("it lies at bytes {} to {} of {}; is the file truncated?", start, end, data.size()));
   }
   return located(entry.path(), [&] {
-    return Tensor::from_bytes(static_cast<DType>(type - kTypeNames.begin()), shape,
-                              std::as_bytes(std::span(data.substr(start, end - start))));
+    return copy_tensor(static_cast<DType>(type - kTypeNames.begin()), shape, file,
+                       data.substr(start, end - start));
   });
 }
 
@@ -46,7 +47,8 @@ bool is_safetensors(std::string_view bytes) {
   return bytes.size() > kLengthBytes && bytes.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
 }
 
-std::vector<NamedTensor> parse_safetensors(std::string_view bytes) {
+std::vector<NamedTensor> parse_safetensors(const FileBytes& file) {
+  std::string_view bytes = file.view();
   if (!is_safetensors(bytes)) reject("this is not a .safetensors file");
   std::uint64_t length = 0;
   std::memcpy(&length, bytes.data(), kLengthBytes);
@@ -54,7 +56,7 @@ std::vector<NamedTensor> parse_safetensors(std::string_view bytes) {
   if (length > bytes.size()) reject("the file is truncated: its header alone is {} bytes long", length);
   std::vector<NamedTensor> tensors;
   for (const auto& [name, entry] : Json::parse(bytes.substr(0, length)).members()) {
-    if (name != "__metadata__") tensors.push_back({name, read_tensor(entry, bytes.substr(length))});
+    if (name != "__metadata__") tensors.push_back({name, read_tensor(entry, file, bytes.substr(length))});
   }
   return tensors;
 }

@@ -5,13 +5,14 @@
 #include <string_view>
 #include <vector>
 
+#include "support/file_bytes.h"
 #include "tensor/tensor.h"
 
 namespace cleave {
 
 bool is_safetensors(std::string_view bytes);
 /// The tensors, sorted by name.
-std::vector<NamedTensor> parse_safetensors(std::string_view bytes);
+std::vector<NamedTensor> parse_safetensors(const FileBytes& file);
 std::string serialize_safetensors(std::span<const NamedTensor> tensors);
 
 }  // namespace cleave

@@ -1,6 +1,9 @@
 #include <google/protobuf/text_format.h>
+#include <google/protobuf/util/json_util.h>
 #include <gtest/gtest.h>
 #include <onnx/onnx_pb.h>
+
+#include <cmath>
 
 #include "common/failure.h"
 #include "common/scratch.h"
@@ -137,6 +140,92 @@ TEST(OnnxRead, EveryTruncationIsRejected) {
         rejects([&] { parse_model(bytes.substr(0, size), "m.onnx", "main"); }, {"m.onnx", "truncated"}))
         << size;
   }
+}
+
+TEST(OnnxRead, ExternalTensorsShareOneMappingUnlessTheyAreMisaligned) {
+  const Scratch scratch;
+  scratch.write("data", std::string("\1\0\2\0\3\0", 6));
+  std::string text;
+  for (const char* offset : {"0", "4", "1"}) {
+    text += fmt::format(
+        R"(output {{ name: "{0}" }} initializer {{ name: "{0}" data_type: 4 data_location: EXTERNAL
+      external_data {{ key: "offset" value: "{0}" }} external_data {{ key: "location" value: "data" }} }})",
+        offset);
+  }
+  const Graph graph = read(model_of("graph {" + text + "}"), scratch / "m.onnx");
+  EXPECT_EQ(result(graph, 1).data() - result(graph, 0).data(), 4);
+  EXPECT_EQ(result(graph, 1).integer_at(0), 3);
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(result(graph, 2).data()) % 2, 0);
+  EXPECT_EQ(result(graph, 2).integer_at(0), 512);
+}
+
+TEST(OnnxRead, LargeWeightsOutliveTheirFile) {
+  const Scratch scratch;
+  onnx::ModelProto model = model_of(R"(graph { output { name: "w" } node { op_type: "Constant" output: "w"
+    attribute { name: "value" type: TENSOR t { data_type: 2 dims: 5000000 data_location: DEFAULT } } } })");
+  std::string& raw =
+      *model.mutable_graph()->mutable_node(0)->mutable_attribute(0)->mutable_t()->mutable_raw_data();
+  for (int i = 0; i < 5'000'000; ++i) raw += static_cast<char>(i % 251);
+  const Graph graph = load_model(scratch.write("m.onnx", model.SerializeAsString())).graph;
+  std::filesystem::resize_file(scratch / "m.onnx", 0);
+  EXPECT_TRUE(result(graph, 0) == Tensor::from_bytes(DType::U8, {5'000'000}, std::as_bytes(std::span(raw))));
+  raw.pop_back();
+  EXPECT_TRUE(rejects([&] { read(model); }, {"5000000", "4999999"}));
+}
+
+TEST(OnnxRead, JsonMappingGivesTheSameGraphAsBinary) {
+  for (const char* name :
+       {"capture_from_two_levels_up", "extreme_values", "function_called_in_branch", "scan_backwards"}) {
+    const std::string binary = read_file(fmt::format("tests/cases/control_flow/{}/model.onnx", name));
+    onnx::ModelProto model;
+    std::string json;
+    ASSERT_TRUE(model.ParseFromString(binary));
+    ASSERT_TRUE(google::protobuf::util::MessageToJsonString(model, &json).ok());
+    const Model from_json = parse_model(json, "m.json", "main");
+    EXPECT_EQ(from_json.format, Format::Onnx);
+    EXPECT_EQ(written(from_json.graph).SerializeAsString(), written(read(model)).SerializeAsString()) << name;
+  }
+}
+
+TEST(OnnxRead, JsonMappingTakesEitherSpellingAndNamesAWrongKey) {
+  const auto parse = [](const std::string& tensor) {
+    return parse_model(R"({"opset_import": [{"version": 18}], "graph": {"output": [{"name": "w"}],
+      "metadataProps": [{"key": "a", "value": "b"}], "initializer": [{"name": "w", )" +
+                           tensor + "}]}}",
+                       "m.json", "main")
+        .graph;
+  };
+  EXPECT_EQ(result(parse(R"("data_type": 2, "dims": ["2"], "rawData": "-_8")"), 0).to_integers(),
+            (Extents{251, 255}));
+  EXPECT_EQ(result(parse(R"("dataType": 1, "floatData": ["-Infinity"])"), 0).double_at(0), -HUGE_VAL);
+  EXPECT_TRUE(rejects([&] { parse(R"("dimz": [])"); }, {"graph.initializer[0]", "dimz"}));
+  EXPECT_TRUE(rejects([&] { parse(R"("rawData": "?")"); }, {"rawData", "base64"}));
+}
+
+TEST(OnnxWrite, AllThatAFileSaysSurvivesNativeJson) {
+  const std::string floats = "type { tensor_type { elem_type: 1 shape { } } }";
+  onnx::ModelProto model = model_of(R"(opset_import { domain: "ai.onnx.ml" version: 1 }
+    producer_name: "maker" model_version: 7 doc_string: "A model." metadata_props { key: "rate" value: "16000" }
+    graph { name: "whole" doc_string: "A graph."
+      input { name: "x" doc_string: "An input." )" +
+                                    floats + R"( } input { name: "w" )" + floats + R"( }
+      initializer { name: "w" doc_string: "A weight." data_type: 1 raw_data: "abcd" }
+      node { name: "pick" op_type: "If" input: "x" output: "y" doc_string: "A node."
+        attribute { name: "then_branch" type: GRAPH g { name: "yes"
+          node { name: "inner" op_type: "Neg" input: "w" output: "a" doc_string: "Inside." } output { name: "a" } } }
+        attribute { name: "else_branch" type: GRAPH g { name: "no"
+          node { name: "zip" domain: "ai.onnx.ml" op_type: "ZipMap" input: "w" output: "b" } output { name: "b" } } } }
+      output { name: "y" type { map_type { key_type: 8 } } } })");
+  model.set_ir_version(10);
+  model.mutable_opset_import(0)->set_domain("");
+  model.mutable_graph()->mutable_node(0)->mutable_unknown_fields()->AddLengthDelimited(99, "from the future");
+  const auto rewrite = [](const std::string& bytes, Format format) {
+    const Model file = parse_model(bytes, "m", "main");
+    return serialize_model(file.graph, format, "m", file.remarks)[0].bytes;
+  };
+  onnx::ModelProto back;
+  ASSERT_TRUE(back.ParseFromString(rewrite(rewrite(model.SerializeAsString(), Format::Json), Format::Onnx)));
+  EXPECT_EQ(back.DebugString(), model.DebugString());
 }
 
 TEST(OnnxWrite, BranchMakesItsOwnResults) {

@@ -39,6 +39,11 @@ graph::Type read_type(const Json& json);
 graph::Graph read_json_graph(const Json& model, const std::filesystem::path& origin,
                              std::string_view function);
 
-std::vector<File> write_json_graph(const graph::Graph& graph, const std::string& name);
+std::vector<File> write_json_graph(const graph::Graph& graph, const Remarks& remarks,
+                                   const std::string& name);
+
+Remarks read_json_remarks(const Json& model);
+/// The value of a model's "remarks".
+std::string write_json_remarks(const Remarks& remarks);
 
 }  // namespace cleave::formats

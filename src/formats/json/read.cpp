@@ -6,7 +6,6 @@
 #include "formats/side_file.h"
 #include "graph/draft.h"
 #include "support/error.h"
-#include "support/file.h"
 #include "support/text.h"
 #include "tensor/byte_strings.h"
 #include "tensor/literal.h"
@@ -120,9 +119,9 @@ std::optional<Weights> read_weights(const Json& model, const std::filesystem::pa
   if (!std::filesystem::exists(path, ignored)) {
     return Weights{.missing = fmt::format("its elements are in {}, which does not exist", path.string())};
   }
-  const std::string bytes = read_file(path);
+  const FileBytes file = FileBytes::open(path);
   Weights weights;
-  for (auto& [key, tensor] : located(path.string(), [&] { return parse_safetensors(bytes); })) {
+  for (auto& [key, tensor] : located(path.string(), [&] { return parse_safetensors(file); })) {
     weights.tensors[key] = std::move(tensor);
   }
   return weights;
@@ -229,7 +228,8 @@ Graph read_header(const Json& model) {
   }
   if (const auto version = model.find("version"); version && version->integer() != 1)
     version->expected("version 1");
-  model.allow_keys({"$schema", "format", "version", "dialect", "opset", "opsets", "weights", "functions"});
+  model.allow_keys(
+      {"$schema", "format", "version", "dialect", "opset", "opsets", "weights", "functions", "remarks"});
   Graph graph;
   if (const auto dialect = model.find("dialect")) {
     const auto* found = std::ranges::find(kDialectNames, dialect->string());

@@ -176,13 +176,14 @@ JsonMembers write_header(const Graph& graph) {
 
 }  // namespace
 
-std::vector<File> write_json_graph(const Graph& graph, const std::string& name) {
+std::vector<File> write_json_graph(const Graph& graph, const Remarks& remarks, const std::string& name) {
   std::vector<NamedTensor> weights;
   const std::string function = Writer(graph).write_function(weights);
   const std::string weights_name = std::filesystem::path(name).stem().string() + ".safetensors";
   JsonMembers model = write_header(graph);
   if (!weights.empty()) model.emplace_back("weights", json_string(weights_name));
   model.emplace_back("functions", json_object_lines({{graph.name, function}}));
+  if (remarks != Remarks{}) model.emplace_back("remarks", write_json_remarks(remarks));
   std::vector<File> files{{name, json_object_lines(model) + "\n"}};
   if (!weights.empty()) files.push_back({weights_name, serialize_safetensors(weights)});
   return files;

@@ -9,7 +9,9 @@
 #include <utility>
 
 #include "formats/onnx/onnx_graph.h"
+#include "formats/onnx/remarks.h"
 #include "formats/onnx/values.h"
+#include "formats/onnx/wire.h"
 #include "graph/draft.h"
 #include "support/error.h"
 
@@ -19,11 +21,6 @@ namespace {
 namespace fs = std::filesystem;
 using namespace graph;
 using onnx::AttributeProto;
-
-// Fields that are newer than the oldest schema that cleave is built with.
-constexpr int kNodeOverloadField = 8;
-constexpr int kFunctionDefaultsField = 11;
-constexpr int kFunctionOverloadField = 13;
 
 /// The bytes of each occurrence of a field, whether or not the schema knows it.
 std::vector<std::string> raw_fields(const google::protobuf::Message& message, int number) {
@@ -116,7 +113,7 @@ Control control_of(const Node& node) {
 
 class Reader {
  public:
-  Reader(const onnx::ModelProto& model, fs::path origin) : origin_(std::move(origin)) {
+  Reader(const onnx::ModelProto& model, Storage storage) : storage_(std::move(storage)) {
     for (const onnx::FunctionProto& proto : model.functions()) {
       Function function{&proto};
       for (const std::string& bytes : raw_fields(proto, kFunctionDefaultsField)) {
@@ -130,11 +127,12 @@ class Reader {
 
   DraftBlock read_block(const onnx::GraphProto& graph, const Context& outer, int depth) {
     const Context context = inside(graph, outer);
+    sources_.blocks.push_back({&graph, context.prefix});
     DraftBlock block;
     std::set<std::string> constants;
     const auto add_constant = [&](const std::string& name, const auto& proto) {
       block.constants.push_back(
-          located("initializer '" + name + "'", [&] { return read_constant(proto, origin_); }));
+          located("initializer '" + name + "'", [&] { return read_constant(proto, storage_); }));
       block.constants.back().name = context.name(name);
       constants.insert(name);
     };
@@ -155,6 +153,8 @@ class Reader {
     return block;
   }
 
+  const Sources& sources() const { return sources_; }
+
  private:
   void add_node(const onnx::NodeProto& proto, const Context& context, DraftBlock& block, int depth) {
     if (depth > kMaxNesting) unsupported("blocks and calls are nested more than {} deep", kMaxNesting);
@@ -173,6 +173,7 @@ class Reader {
       block.constants.push_back(located(place, [&] { return read_constant_node(draft, attributes); }));
       return;
     }
+    sources_.nodes.push_back(&proto);
     draft.node.control = control_of(draft.node);
     for (const char* key : block_keys(draft.node.control)) {
       const auto entry = attributes.extract(key);
@@ -186,13 +187,7 @@ class Reader {
     block.nodes.push_back(std::move(draft));
   }
 
-  static std::vector<const char*> block_keys(Control control) {
-    if (control == Control::None) return {};
-    if (control == Control::If) return {"then_branch", "else_branch"};
-    return {"body"};
-  }
-
-  void add_attribute(const std::string& key, const AttributeProto& proto, Node& node) const {
+  void add_attribute(const std::string& key, const AttributeProto& proto, Node& node) {
     if (proto.type() == AttributeProto::TYPE_PROTO) {
       node.type_attributes[key] = read_type(proto.tp());
     } else {
@@ -200,12 +195,12 @@ class Reader {
     }
   }
 
-  Attribute read_attribute(const AttributeProto& proto) const {
+  Attribute read_attribute(const AttributeProto& proto) {
     switch (proto.type()) {
       case AttributeProto::INT: return proto.i();
       case AttributeProto::FLOAT: return double{proto.f()};
       case AttributeProto::STRING: return proto.s();
-      case AttributeProto::TENSOR: return read_tensor(proto.t(), origin_);
+      case AttributeProto::TENSOR: return read_tensor(proto.t(), storage_);
       case AttributeProto::INTS: return std::vector<std::int64_t>(proto.ints().begin(), proto.ints().end());
       case AttributeProto::FLOATS: return std::vector<double>(proto.floats().begin(), proto.floats().end());
       case AttributeProto::STRINGS:
@@ -215,7 +210,7 @@ class Reader {
     }
   }
 
-  DraftConstant read_constant_node(const DraftNode& draft, const Attributes& attributes) const {
+  DraftConstant read_constant_node(const DraftNode& draft, const Attributes& attributes) {
     if (attributes.size() != 1 || draft.outputs.size() != 1) {
       reject("it has {} attributes and {} outputs, but needs one of each", attributes.size(),
              draft.outputs.size());
@@ -225,12 +220,12 @@ class Reader {
     return constant;
   }
 
-  DraftConstant read_constant_value(const AttributeProto& value) const {
+  DraftConstant read_constant_value(const AttributeProto& value) {
     const std::vector<std::int64_t> ints(value.ints().begin(), value.ints().end());
     const std::vector<double> floats(value.floats().begin(), value.floats().end());
     switch (value.type()) {
-      case AttributeProto::TENSOR: return read_constant(value.t(), origin_);
-      case AttributeProto::SPARSE_TENSOR: return read_constant(value.sparse_tensor(), origin_);
+      case AttributeProto::TENSOR: return read_constant(value.t(), storage_);
+      case AttributeProto::SPARSE_TENSOR: return read_constant(value.sparse_tensor(), storage_);
       case AttributeProto::INT: return {.tensor = Tensor::from_integers(DType::I64, {}, {value.i()})};
       case AttributeProto::FLOAT: return {.tensor = Tensor::from_doubles(DType::F32, {}, {value.f()})};
       case AttributeProto::INTS:
@@ -268,6 +263,7 @@ class Reader {
           context.arguments.try_emplace(proto.output(i), call.outputs[i]).second)
         continue;
       // The function returns an input, or one value twice, so no node of its own defines this output.
+      sources_.nodes.push_back(nullptr);
       block.nodes.push_back({.node = {.name = context.prefix + proto.output(i), .op = "Identity"},
                              .inputs = {context.name(proto.output(i))},
                              .outputs = {call.outputs[i]}});
@@ -275,21 +271,27 @@ class Reader {
     for (const auto& node : proto.node()) add_node(node, context, block, depth);
   }
 
-  fs::path origin_;
+  Storage storage_;
+  Sources sources_;
   /// By domain and name, then by overload.
   std::map<std::pair<std::string, std::string>, std::map<std::string, Function>> functions_;
   std::int32_t last_space_ = 0;
 };
 
-onnx::ModelProto parse_model(std::string_view bytes) {
+bool parse(std::string_view bytes, onnx::ModelProto& model) {
   if (bytes.size() > std::numeric_limits<int>::max()) {
-    reject("an ONNX file cannot exceed 2 GiB; save the model with external data");
+    reject("an ONNX file cannot hold more than 2 GiB besides raw weights; save the model with external data");
   }
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
                                                 static_cast<int>(bytes.size()));
-  stream.SetRecursionLimit(3 * kMaxNesting + 16);  // A block is a graph in an attribute in a node.
+  stream.SetRecursionLimit(kMaxMessageDepth);
+  return model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+}
+
+onnx::ModelProto parse_model(std::string_view bytes) {
   onnx::ModelProto model;
-  const bool parsed = model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+  const std::optional<std::string> light = without_weights(bytes);
+  const bool parsed = light && parse(*light, model);
   // The opsets come after the graph, so a file that is cut between the two still parses.
   if (parsed && model.has_graph() && model.opset_import_size() > 0) return model;
   if (bytes.starts_with('\x08')) {  // The tag of ir_version.
@@ -297,21 +299,25 @@ onnx::ModelProto parse_model(std::string_view bytes) {
   }
   if (bytes.starts_with("version https://git-lfs"))
     reject("this is a Git LFS pointer, not the model; run `git lfs pull`");
-  reject("{}; cleave reads binary ONNX and its own JSON",
+  reject("{}; cleave reads ONNX and its own JSON",
          bytes.empty() ? "the file is empty" : "this is not a model");
 }
 
 }  // namespace
 
-Graph read_onnx_graph(std::string_view bytes, const fs::path& origin) {
-  const onnx::ModelProto model = parse_model(bytes);
+Model read_onnx_model(const FileBytes& file, const fs::path& origin, std::string_view function) {
+  const onnx::ModelProto model = parse_model(file.view());
+  if (function != "main") reject("there is no function '{}': an ONNX model has only 'main'", function);
   Graph graph;
   const auto import = [&](const auto& opsets) {
     for (const auto& opset : opsets) graph.opsets.try_emplace(domain_of(opset.domain()), opset.version());
   };
   import(model.opset_import());
-  for (const auto& function : model.functions()) import(function.opset_import());
-  return build_graph(std::move(graph), Reader(model, origin).read_block(model.graph(), {}, 0));
+  for (const auto& local : model.functions()) import(local.opset_import());
+  Reader reader(model, {origin, file});
+  graph = build_graph(std::move(graph), reader.read_block(model.graph(), {}, 0));
+  Remarks remarks = read_remarks(model, graph, reader.sources());
+  return {std::move(graph), Format::Onnx, std::move(remarks)};
 }
 
 }  // namespace cleave::formats

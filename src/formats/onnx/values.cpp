@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <fstream>
 
 #include "formats/onnx/onnx_graph.h"
+#include "formats/onnx/wire.h"
 #include "formats/side_file.h"
 #include "support/error.h"
 #include "tensor/convert.h"
+#include "tensor/stored.h"
 
 namespace cleave::formats {
 namespace {
@@ -94,28 +95,38 @@ std::int64_t external_number(const Proto& proto, std::string_view key, std::int6
   return number;
 }
 
-graph::DraftConstant read_external(const Proto& proto, DType dtype, const Extents& shape,
-                                   const fs::path& origin) {
-  const fs::path path = side_file(origin, external_entry(proto, "location"));
-  std::error_code error;
-  const auto file_size = static_cast<std::int64_t>(fs::file_size(path, error));
-  if (error) {
-    return {.tensor = graph::stand_in(dtype, shape),
-            .missing = fmt::format("cannot read its elements from {}: {}", path.string(), error.message())};
-  }
-  const std::int64_t needed = element_count(shape) * size_of(dtype);
+/// Where in `file` the tensor's elements lie.
+std::string_view external_part(const Proto& proto, std::int64_t needed, std::string_view file) {
   const std::int64_t offset = external_number(proto, "offset", 0);
   const std::int64_t length = external_number(proto, "length", needed);
-  if (length != needed) reject("it needs {} bytes, but its external length is {}", needed, length);
-  if (length > file_size - offset) {
+  if (length != needed) reject("it needs {} bytes, but its length is {}", needed, length);
+  if (length > std::ssize(file) - offset) {
     reject("it needs {} bytes from offset {} of {}, which has {}; is that file truncated?", length, offset,
-           path.string(), file_size);
+           external_entry(proto, "location"), file.size());
   }
-  Tensor tensor(dtype, shape);
-  std::ifstream file(path, std::ios::binary);
-  if (!file.seekg(offset).read(reinterpret_cast<char*>(tensor.data()), length))
-    reject("cannot read {}", path.string());
-  return {.tensor = dtype == DType::Bool ? Tensor::from_bytes(dtype, shape, tensor.bytes()) : tensor};
+  return file.substr(offset, length);
+}
+
+graph::DraftConstant read_external(const Proto& proto, DType dtype, const Extents& shape, Storage& storage) {
+  const std::int64_t needed = element_count(shape) * size_of(dtype);
+  const std::string_view location = external_entry(proto, "location");
+  if (location.empty()) reject("its elements are external, but it names no file");
+  if (location == kOwnFile) {
+    return {.tensor =
+                copy_tensor(dtype, shape, storage.model, external_part(proto, needed, storage.model.view()))};
+  }
+  auto file = storage.external.find(location);
+  if (file == storage.external.end()) {
+    const fs::path path = side_file(storage.origin, location);
+    std::error_code error;
+    if (static_cast<void>(fs::file_size(path, error)); error) {
+      return {.tensor = graph::stand_in(dtype, shape),
+              .missing = fmt::format("cannot read its elements from {}: {}", path.string(), error.message())};
+    }
+    file = storage.external.emplace(location, FileBytes::open(path)).first;
+  }
+  return {.tensor =
+              map_tensor(dtype, shape, file->second, external_part(proto, needed, file->second.view()))};
 }
 
 /// The position of each of a sparse tensor's values. `indices` holds either positions or coordinates.
@@ -144,12 +155,12 @@ graph::Size read_size(const onnx::TensorShapeProto::Dimension& size) {
 
 }  // namespace
 
-graph::DraftConstant read_constant(const Proto& proto, const fs::path& origin) {
+graph::DraftConstant read_constant(const Proto& proto, Storage& storage) {
   const std::optional<DType> dtype = dtype_of(proto.data_type());
   if (!dtype)
     return {.missing = fmt::format("its element type {} is not supported", type_name(proto.data_type()))};
   const Extents shape(proto.dims().begin(), proto.dims().end());
-  if (proto.data_location() == Proto::EXTERNAL) return read_external(proto, *dtype, shape, origin);
+  if (proto.data_location() == Proto::EXTERNAL) return read_external(proto, *dtype, shape, storage);
   if (!proto.raw_data().empty()) {
     return {.tensor = Tensor::from_bytes(*dtype, shape, std::as_bytes(std::span(proto.raw_data())))};
   }
@@ -157,21 +168,21 @@ graph::DraftConstant read_constant(const Proto& proto, const fs::path& origin) {
               dispatch(*dtype, [&]<typename T>(T) { return read_typed_field<T>(proto, *dtype, shape); })};
 }
 
-graph::DraftConstant read_constant(const onnx::SparseTensorProto& proto, const fs::path& origin) {
-  const Tensor values = read_tensor(proto.values(), origin);
+graph::DraftConstant read_constant(const onnx::SparseTensorProto& proto, Storage& storage) {
+  const Tensor values = read_tensor(proto.values(), storage);
   Tensor dense(values.dtype(), Extents(proto.dims().begin(), proto.dims().end()));
   const std::int64_t width = size_of(values.dtype());
   const std::byte* value = values.data();
   for (const auto position :
-       sparse_positions(read_tensor(proto.indices(), origin), values.size(), dense.shape())) {
+       sparse_positions(read_tensor(proto.indices(), storage), values.size(), dense.shape())) {
     std::copy_n(value, width, dense.data() + position * width);
     value += width;
   }
   return {.tensor = dense};
 }
 
-Tensor read_tensor(const Proto& proto, const fs::path& origin) {
-  const graph::DraftConstant constant = read_constant(proto, origin);
+Tensor read_tensor(const Proto& proto, Storage& storage) {
+  const graph::DraftConstant constant = read_constant(proto, storage);
   if (!constant.missing.empty()) unsupported("{}", constant.missing);
   return constant.tensor;
 }
@@ -181,7 +192,8 @@ NamedTensor read_onnx_tensor(std::string_view bytes, const fs::path& origin) {
   if (!proto.ParseFromString(std::string(bytes)) || proto.data_type() == Proto::UNDEFINED) {
     reject("this is no .npz, .npy, .safetensors or ONNX .pb tensor file, or it is truncated");
   }
-  return {proto.name(), read_tensor(proto, origin)};
+  Storage storage{origin, bytes};
+  return {proto.name(), read_tensor(proto, storage)};
 }
 
 graph::Type read_type(const onnx::TypeProto& proto) {
@@ -205,6 +217,18 @@ void write_tensor_header(const Tensor& tensor, Proto& proto) {
 void write_tensor(const Tensor& tensor, Proto& proto) {
   write_tensor_header(tensor, proto);
   proto.mutable_raw_data()->assign(reinterpret_cast<const char*>(tensor.data()), tensor.byte_size());
+}
+
+void set_external(Proto& proto, const std::string& location, std::int64_t offset, std::int64_t length) {
+  proto.set_data_location(Proto::EXTERNAL);
+  const auto add_entry = [&](const char* key, const std::string& value) {
+    auto& entry = *proto.add_external_data();
+    entry.set_key(key);
+    entry.set_value(value);
+  };
+  add_entry("location", location);
+  add_entry("offset", std::to_string(offset));
+  add_entry("length", std::to_string(length));
 }
 
 void write_type(const graph::Type& type, onnx::TypeProto& proto) {

@@ -4,7 +4,9 @@
 #include <array>
 #include <set>
 
+#include "formats/json/json_graph.h"
 #include "formats/onnx/onnx_graph.h"
+#include "formats/onnx/remarks.h"
 #include "formats/onnx/values.h"
 #include "support/error.h"
 #include "support/match.h"
@@ -80,7 +82,9 @@ void write_attribute(const std::string& key, const Attribute& attribute, onnx::N
 
 void declare(const std::string& name, const Type& type, onnx::ValueInfoProto& proto) {
   proto.set_name(name);
-  if (type.dtype) write_type(type, *proto.mutable_type());
+  if (!type.dtype) return;
+  proto.clear_type();
+  write_type(type, *proto.mutable_type());
 }
 
 Type scalar(DType dtype) { return {.dtype = dtype, .shape = std::vector<Size>()}; }
@@ -117,7 +121,8 @@ class NamePool {
 
 class Writer {
  public:
-  explicit Writer(const Graph& graph) : graph_(graph), names_(graph.values.size()) {
+  Writer(const Graph& graph, const Remarks& remarks)
+      : graph_(graph), remarks_(remarks), names_(graph.values.size()) {
     for (const std::string& name : graph.output_names) value_pool_.reserve(name);
     for (const ValueId id : graph.body.parameters) {
       names_[id] = graph.values[id].name;
@@ -130,21 +135,24 @@ class Writer {
   /// Large constants go to `external`, if there is one.
   void write_main(onnx::GraphProto& proto, File* external) {
     proto.set_name(graph_.name);
+    write_remark(remarks_.blocks, "", proto);
     for (const ValueId id : graph_.body.parameters) {
-      const Value& input = graph_.values[id];
-      if (!input.type.dtype)
+      if (!declare_value(id, *proto.add_input()).has_type())
         unsupported("ONNX needs the element type of input '{}', which is unknown; use --format json",
-                    input.name);
-      declare(input.name, input.type, *proto.add_input());
+                    names_[id]);
     }
-    for (const ValueId id : constants_in_use(graph_)) write_constant(id, *proto.add_initializer(), external);
+    for (const ValueId id : constants_in_use(graph_)) {
+      write_constant(id, *proto.add_initializer(), external);
+      if (remarks_.optional_inputs.contains(graph_.values[id].name)) declare_value(id, *proto.add_input());
+    }
     write_nodes(graph_.body, proto);
     for (std::size_t i = 0; i < graph_.output_names.size(); ++i) {
       const std::string& name = graph_.output_names[i];
       const ValueId result = graph_.body.results[i];
       if (names_[result] != name)
         add_node(proto, node_pool_.fresh(name), "Identity", {names_[result]}, {name});
-      declare(name, graph_.values[result].type, *proto.add_output());
+      write_remark(remarks_.values, name, *proto.add_output());
+      declare(name, graph_.values[result].type, *proto.mutable_output()->rbegin());
     }
   }
 
@@ -179,25 +187,24 @@ class Writer {
     return names;
   }
 
+  onnx::ValueInfoProto& declare_value(ValueId id, onnx::ValueInfoProto& proto) const {
+    write_remark(remarks_.values, graph_.values[id].name, proto);
+    declare(names_[id], graph_.values[id].type, proto);
+    return proto;
+  }
+
   void write_constant(ValueId id, onnx::TensorProto& proto, File* external) {
     const Tensor& tensor = graph_.values[id].constant.value();
+    write_remark(remarks_.constants, graph_.values[id].name, proto);
     proto.set_name(define(id));
     if (external == nullptr || tensor.byte_size() < kMinExternalBytes) {
       write_tensor(tensor, proto);
       return;
     }
     write_tensor_header(tensor, proto);
-    proto.set_data_location(onnx::TensorProto::EXTERNAL);
-    const auto add_entry = [&](const char* key, const std::string& value) {
-      auto& entry = *proto.add_external_data();
-      entry.set_key(key);
-      entry.set_value(value);
-    };
     std::string& bytes = external->bytes;
     bytes.resize((bytes.size() + kPageBytes - 1) / kPageBytes * kPageBytes);  // Readers map the file.
-    add_entry("location", external->name);
-    add_entry("offset", std::to_string(bytes.size()));
-    add_entry("length", std::to_string(tensor.byte_size()));
+    set_external(proto, external->name, std::ssize(bytes), tensor.byte_size());
     bytes.append(reinterpret_cast<const char*>(tensor.data()), tensor.byte_size());
   }
 
@@ -210,9 +217,10 @@ class Writer {
         write_node(node, outputs, proto);
       }
       for (const ValueId id : node.outputs) {
-        if (id == kNoValue || !graph_.values[id].type.dtype || std::ranges::count(block.results, id) > 0)
-          continue;
-        declare(names_[id], graph_.values[id].type, *proto.add_value_info());
+        if (id == kNoValue || std::ranges::count(block.results, id) > 0) continue;
+        const Value& value = graph_.values[id];
+        if (value.type.dtype || remarks_.values.contains(value.name))
+          declare_value(id, *proto.add_value_info());
       }
     }
   }
@@ -220,6 +228,7 @@ class Writer {
   void write_node(const Node& node, const Names& outputs, onnx::GraphProto& graph) {
     onnx::NodeProto& proto =
         add_node(graph, node_pool_.fresh(node.name), node.op, names_of(node.inputs), outputs);
+    write_remark(remarks_.nodes, node.name, proto);
     if (!node.domain.empty()) proto.set_domain(node.domain);
     for (const auto& [key, value] : node.attributes) {
       write_attribute(key, holds_floats(node, key) ? as_floats(value) : value, proto);
@@ -228,32 +237,37 @@ class Writer {
       if (!type.dtype) unsupported("node '{}': attribute '{}' has no element type", node.name, key);
       write_type(type, *add_attribute(proto, key, AttributeProto::TYPE_PROTO).mutable_tp());
     }
-    if (node.control == Control::If) {
-      proto.set_op_type("If");
-      write_block(node.blocks[0], {}, add_block(proto, "then_branch"));
-      write_block(node.blocks[1], {}, add_block(proto, "else_branch"));
-    } else if (node.control == Control::Loop) {
-      proto.set_op_type("Loop");
-      write_block(node.blocks[0], {scalar(DType::I64), scalar(DType::Bool)}, add_block(proto, "body"));
-    } else if (node.control == Control::Scan) {
-      proto.set_op_type("Scan");
-      write_block(node.blocks[0], {}, add_block(proto, "body"));
+    if (node.control == Control::None) return;
+    const bool is_loop = node.control == Control::Loop;
+    proto.set_op_type(
+        std::string(std::ranges::find(kControlSyntax, node.control, &ControlSyntax::control)->onnx_op));
+    const std::vector<Type> counters{scalar(DType::I64), scalar(DType::Bool)};
+    for (std::size_t i = 0; i < node.blocks.size(); ++i) {
+      onnx::GraphProto& block = add_block(proto, block_keys(node.control)[i]);
+      write_remark(remarks_.blocks, block_name(node, i), block);
+      write_block(node.blocks[i], is_loop ? counters : std::vector<Type>(), block);
     }
   }
 
   /// The first parameters have the `fallbacks` as their types, unless they state one.
   void write_block(const Block& block, const std::vector<Type>& fallbacks, onnx::GraphProto& proto) {
     for (std::size_t i = 0; i < block.parameters.size(); ++i) {
-      const Type& type = graph_.values[block.parameters[i]].type;
-      declare(define(block.parameters[i]), !type.dtype && i < fallbacks.size() ? fallbacks[i] : type,
-              *proto.add_input());
+      const std::string name = define(block.parameters[i]);
+      onnx::ValueInfoProto& input = declare_value(block.parameters[i], *proto.add_input());
+      if (!input.has_type() && i < fallbacks.size()) declare(name, fallbacks[i], input);
     }
     write_nodes(block, proto);
-    for (const ValueId id : block.results) add_result(names_[id], graph_.values[id].type, proto);
+    for (const ValueId id : block.results) add_result(id, proto);
+  }
+
+  void add_result(ValueId id, onnx::GraphProto& block) {
+    onnx::ValueInfoProto& result = add_result(names_[id], block);
+    write_remark(remarks_.values, graph_.values[id].name, result);
+    declare(result.name(), graph_.values[id].type, result);
   }
 
   /// ONNX Runtime wants each result of a block to be made in it, and listed once.
-  void add_result(const std::string& name, const Type& type, onnx::GraphProto& block) {
+  onnx::ValueInfoProto& add_result(const std::string& name, onnx::GraphProto& block) {
     const auto is_named = [&](const onnx::ValueInfoProto& value) { return value.name() == name; };
     const auto makes = [&](const onnx::NodeProto& node) {
       return std::ranges::count(node.output(), name) > 0;
@@ -265,7 +279,9 @@ class Writer {
       result = value_pool_.fresh(name + "/result");
       add_node(block, node_pool_.fresh(result), "Identity", {name}, {result});
     }
-    declare(result, type, *block.add_output());
+    onnx::ValueInfoProto& output = *block.add_output();
+    output.set_name(result);
+    return output;
   }
 
   /// Writes a `while`'s condition on `state`, and gives the predicate.
@@ -287,11 +303,13 @@ class Writer {
     declare(value_pool_.fresh(node.name + "/running"), scalar(DType::Bool), *proto.add_input());
     for (const ValueId id : body.parameters) declare(define(id), graph_.values[id].type, *proto.add_input());
     write_nodes(body, proto);
-    add_result(write_test(condition, names_of(body.results), proto), {.dtype = DType::Bool}, proto);
-    for (const ValueId id : body.results) add_result(names_[id], graph_.values[id].type, proto);
+    write_type({.dtype = DType::Bool},
+               *add_result(write_test(condition, names_of(body.results), proto), proto).mutable_type());
+    for (const ValueId id : body.results) add_result(id, proto);
   }
 
   const Graph& graph_;
+  const Remarks& remarks_;
   /// By value id.
   Names names_;
   /// Values that have the name of one of the graph's outputs.
@@ -299,14 +317,6 @@ class Writer {
   NamePool value_pool_;
   NamePool node_pool_;
 };
-
-/// The version that came out with the opset, so that a runtime which knows the ops also takes the file.
-int ir_version_for(std::int64_t opset) {
-  constexpr int kOldest = 7;
-  constexpr std::array<std::int64_t, 5> kFirstOpsetsOfNewer{15, 19, 21, 23, 24};
-  return kOldest + static_cast<int>(std::ranges::count_if(kFirstOpsetsOfNewer,
-                                                          [&](auto first) { return opset >= first; }));
-}
 
 void write_opsets(const Graph& graph, onnx::ModelProto& model) {
   auto opsets = graph.opsets;
@@ -321,18 +331,29 @@ void write_opsets(const Graph& graph, onnx::ModelProto& model) {
 
 }  // namespace
 
-std::vector<File> write_onnx_graph(const Graph& graph, const std::string& name) {
+int ir_version_for(std::int64_t opset) {
+  constexpr int kOldest = 7;
+  constexpr std::array<std::int64_t, 5> kFirstOpsetsOfNewer{15, 19, 21, 23, 24};
+  return kOldest + static_cast<int>(std::ranges::count_if(kFirstOpsetsOfNewer,
+                                                          [&](auto first) { return opset >= first; }));
+}
+
+std::vector<File> write_onnx_graph(const Graph& graph, const Remarks& remarks, const std::string& name) {
   if (graph.dialect != Dialect::Onnx) unsupported("the model's ops are not ONNX's; write it as .json");
   std::int64_t weight_bytes = 0;
   for (const ValueId id : constants_in_use(graph))
     weight_bytes += graph.values[id].constant.value().byte_size();
   std::vector<File> files{{.name = name}};
-  if (weight_bytes > kMaxEmbeddedBytes) files.push_back({.name = name + ".data"});
+  if (weight_bytes > kMaxEmbeddedBytes) {
+    files.push_back({.name = name + ".data"});
+    files[1].bytes.reserve(weight_bytes + graph.values.size() * kPageBytes);
+  }
 
   onnx::ModelProto model;
-  model.set_producer_name("cleave");
+  model.set_producer_name(kProducer);
   write_opsets(graph, model);
-  Writer(graph).write_main(*model.mutable_graph(), files.size() > 1 ? &files[1] : nullptr);
+  write_remark(remarks.model, model);
+  Writer(graph, remarks).write_main(*model.mutable_graph(), files.size() > 1 ? &files[1] : nullptr);
   if (!model.SerializeToString(&files[0].bytes))
     fail_run("the model exceeds the 2 GiB that an ONNX file can hold");
   return files;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+
+#include "api/model.h"
+#include "place/plan.h"
+
+/// Writes models. What pinned inputs decide is folded in, and a model without pins stays as it is.
+namespace cleave::api {
+
+void export_model(const Model& model, formats::Format format, const std::filesystem::path& path);
+
+/// Writes plan.json and a file for each region. `plan` is the model's.
+void export_regions(const Model& model, const place::Plan& plan, formats::Format format,
+                    const std::filesystem::path& folder);
+
+}  // namespace cleave::api

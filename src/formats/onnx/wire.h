@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "graph/draft.h"
+
+/// Protobuf's encoding of an ONNX model.
+namespace cleave::formats {
+
+// Fields that are newer than the oldest schema that cleave is built with.
+constexpr int kNodeOverloadField = 8;
+constexpr int kFunctionDefaultsField = 11;
+constexpr int kFunctionOverloadField = 13;
+
+/// A block is a graph in an attribute in a node.
+constexpr int kMaxMessageDepth = 3 * graph::kMaxNesting + 16;
+
+enum class WireType : std::uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
+
+void append_varint(std::string& message, std::uint64_t value);
+void append_tag(std::string& message, int field, WireType type);
+void append_delimited(std::string& message, int field, std::string_view bytes);
+
+/// As a location, it stands for the model's own file. No file has this name.
+constexpr std::string_view kOwnFile{"\0", 1};
+
+/// The model with each large tensor's elements left where they are: the tensor becomes external data in
+/// `kOwnFile`. Parsing it copies no weights. Gives nothing if the model is damaged.
+std::optional<std::string> without_weights(std::string_view model);
+
+}  // namespace cleave::formats

@@ -1,0 +1,1 @@
+cleave_layer(simplify USES lower partition)

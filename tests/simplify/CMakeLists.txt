@@ -1,0 +1,1 @@
+cleave_test(simplify USES simplify testing)
