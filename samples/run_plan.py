@@ -68,7 +68,8 @@ class Runner:
         for iteration in itertools.count() if trips is None else range(trips.item()):
             if first is not None and not again.item():
                 break
-            again, *results = self.call(step["body"], [np.array(iteration), again, *state])
+            counters = [as_declared(v, d) for v, d in zip((iteration, again), step["body"]["inputs"])]
+            again, *results = self.call(step["body"], counters + state)
             rows.append(results[len(state) :])
             state = results[: len(state)]
         return state + stack(rows, step["outputs"][len(state) :], {})
@@ -85,6 +86,11 @@ class Runner:
             rows.append(results[carried:])
             state = results[:carried]
         return state + stack(rows, step["outputs"][carried:], attributes)
+
+
+def as_declared(scalar: Any, declared: Json) -> Any:
+    """Some bodies take the iteration and the predicate as vectors of one element."""
+    return np.reshape(scalar, [1] * len(declared["shape"] or []))
 
 
 def axis_and_direction(attributes: Json, side: str, index: int) -> tuple[int, int]:

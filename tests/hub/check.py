@@ -73,7 +73,10 @@ def difference(actual: Arrays, expected: Arrays) -> str:
 def check(name: str, cleave: list[str], folder: Path) -> str:
     """What went wrong, if anything. Each call follows the earlier ones, so the second runs with dynamic sizes."""
     model, calls = MODELS[name](folder)
-    oracle = onnxruntime.InferenceSession(model)
+    options = onnxruntime.SessionOptions()
+    # Its optimiser takes the first size of the decoder's growing cache for a constant, and then fails.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    oracle = onnxruntime.InferenceSession(model, options)
     output = folder / f"{name}_out.npz"
     command = [cleave[0], "run", str(model), "-q", "-o", str(output), *cleave[1:]]
     for index, inputs in enumerate(calls):
