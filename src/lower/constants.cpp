@@ -72,16 +72,8 @@ class Watch final : public Lowering {
     } catch (const Error&) {
       return std::nullopt;
     }
-    // Lowering takes a body that gives what it cannot use for an ill-typed one, which is never entered.
-    if (node.control != graph::Control::If &&
-        std::ranges::any_of(node.blocks, [&](const auto& block) { return gives_unknown(block); }))
-      return std::nullopt;
     builder().splice(std::move(scope));
     return outputs;
-  }
-
-  bool gives_unknown(const graph::Block& block) {
-    return std::ranges::any_of(block.results, [&](graph::ValueId id) { return is_unknown(item_of(id)); });
   }
 
   void visit_with_any_arguments(const graph::Block& block) {

@@ -142,9 +142,11 @@ class Survey final : public Lowering {
     });
   }
 
-  void visit_unreached_blocks(const graph::Node& node) {
+  /// A loop that `failed` may have been typed for its first iteration only.
+  void visit_unfinished_blocks(const graph::Node& node, bool failed) {
     for (const graph::Block& block : node.blocks) {
-      if (!block.nodes.empty() && !reached_[block.nodes[0].id]) visit(block);
+      const bool is_unreached = !block.nodes.empty() && !reached_[block.nodes[0].id];
+      if (is_unreached || (failed && !block.parameters.empty())) visit(block);
     }
   }
 
@@ -167,7 +169,7 @@ class Survey final : public Lowering {
     Items outputs = lowered.value_or(Items(node.outputs.size(), unknown()));
     if (!known && !node.blocks.empty()) try_guess(node, stand_ins(node, inputs, 0, 1, true));
     if (!lowered) guess_dtypes(node, inputs);
-    visit_unreached_blocks(node);
+    visit_unfinished_blocks(node, known && !lowered);
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i] == graph::kNoValue) continue;
       if (outputs[i].form.kind == Kind::Absent) type_empty_optional(node, types_[node.outputs[i]]);

@@ -51,6 +51,8 @@ Exprs placeholders(Builder& builder, const Form& form) {
 }  // namespace
 
 Expr Item::tensor() const {
+  // It is not ill-typed: a block that is would be taken for one that no run enters.
+  if (form.kind == Kind::Unknown) unsupported("a value's type is unknown");
   if (form.kind == Kind::AnyRank || form.kind == Kind::Unknown)
     unsupported("a tensor whose rank depends on the data is not supported here");
   if (form.kind != Kind::Tensor || form.optional) reject("expected a tensor, but found {}", describe(form));

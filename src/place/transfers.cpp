@@ -56,6 +56,12 @@ class Homes {
 
   const std::set<DeviceId>& of(ValueId value) const { return homes_[value]; }
 
+  /// What is copied for a reader of `value`: a Scan's element is a view of the whole scanned tensor.
+  ValueId whole_of(ValueId value) const {
+    const auto found = wholes_.find(value);
+    return found == wholes_.end() ? value : whole_of(found->second);
+  }
+
  private:
   void add(ValueId value, DeviceId device) {
     if (value != graph::kNoValue && homes_[value].insert(device).second) pending_.emplace_back(value, device);
@@ -108,6 +114,9 @@ class Homes {
     // Before opset 9 the first input was the lengths of the sequences.
     const std::size_t extra = after(body.parameters.size(), node.inputs).size();
     visit_loop(after(extra, node.inputs), body.parameters, body.results, node.outputs, carried);
+    for (std::size_t i = carried; i < body.parameters.size() && extra + i < node.inputs.size(); ++i) {
+      if (node.inputs[extra + i] != graph::kNoValue) wholes_[body.parameters[i]] = node.inputs[extra + i];
+    }
   }
 
   void visit_operation(const Node& node) {
@@ -128,6 +137,7 @@ class Homes {
   std::vector<std::set<DeviceId>> homes_;
   std::vector<std::vector<ValueId>> heirs_;
   std::vector<bool> is_shape_;
+  std::map<ValueId, ValueId> wholes_;
   std::vector<std::pair<ValueId, DeviceId>> pending_;
 };
 
@@ -180,6 +190,7 @@ class Finder {
   }
 
   void read(ValueId value, DeviceId device, const Node* reader) {
+    value = homes_.whole_of(value);
     if (value == graph::kNoValue || !present_.emplace(value, device).second) return;
     made_.emplace_back(value, device);
     for (const DeviceId home : homes_.of(value)) {

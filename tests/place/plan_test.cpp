@@ -177,6 +177,13 @@ TEST(Transfers, LoopStateComesFromTheStartOrFromTheBody) {
   EXPECT_EQ(plan.node_devices[graph->body.nodes[0].id], 1);
 }
 
+TEST(Transfers, AScannedTensorIsCopiedWhole) {
+  const auto graph = model(
+      "x", {scan_node("y = x", block("row", {op("n = Step row")}, "n"), R"({"num_scan_inputs": 1})")}, "y");
+  EXPECT_EQ(transfers(plan_of(graph, R"({"regions": {"*.body": "opencl"}})")),
+            (Texts{"x cpu opencl:0", "y opencl:0 cpu"}));
+}
+
 TEST(Transfers, ShapesNeedNoCopy) {
   const auto graph = model(
       "x", {op("s = Shape x"), op("p = Equal s k"), if_node("y = p", branch({}, "w"), branch({}, "x"))}, "y");

@@ -80,8 +80,11 @@ TEST(Simplify, SizeThatALoopChangesDecidesNothing) {
 TEST(Simplify, LoopWithAnUnknownOpIsNotTakenForOneThatNeverRuns) {
   const Texts body{op("again = Mystery s"), op("more = Concat s s", R"({"axis": 0})")};
   const Texts nodes{loop_node("z = - go x", block("i c s", body, "again more"))};
-  EXPECT_EQ(ops_of(simplified("[2]", joined(nodes, choice_by_size("z")), "y")),
-            "loop Mystery Concat Size Equal if Add Mul");
+  const Graph graph = simplified("[2]", joined(nodes, choice_by_size("z")), "y");
+  EXPECT_EQ(ops_of(graph), "loop Mystery Concat Size Equal if Add Mul");
+  const graph::Node& loop = graph.body.nodes[0];
+  EXPECT_EQ(to_string(graph.values[loop.outputs[0]].type), "float32");
+  EXPECT_EQ(to_string(graph.values[loop.blocks[0].results[1]].type), "float32");
 }
 
 TEST(Simplify, AnnotationsDecideNothing) {
