@@ -1,6 +1,7 @@
+#!/usr/bin/env python3
 """Checks with ONNX Runtime what cleave writes for each ONNX case. It needs numpy, onnx and onnxruntime.
 
-    tests/export/check.py build/bin/cleave FOLDER_OF_CASES...
+    tests/export/check_exports.py build/bin/cleave FOLDER_OF_CASES...
 """
 
 import subprocess
