@@ -19,10 +19,11 @@ std::unordered_set<ValueId> find_last_reads(const Block& block, Lifetimes& last_
   std::unordered_set<ValueId> local(block.parameters.begin(), block.parameters.end());
   for (const Instruction& each : block.instructions) local.insert(each.results.begin(), each.results.end());
   std::unordered_set<ValueId> live(block.results.begin(), block.results.end());
-  for (auto each = block.instructions.rbegin(); each != block.instructions.rend(); ++each) {
+  for (std::size_t i = block.instructions.size(); i-- > 0;) {
+    const Instruction* each = &block.instructions[i];
     const auto touch = [&](const auto& values) {
       for (const ValueId value : values) {
-        if (live.insert(value).second && local.contains(value)) last_reads[&*each].push_back(value);
+        if (live.insert(value).second && local.contains(value)) last_reads[each].push_back(value);
       }
     };
     touch(each->results);

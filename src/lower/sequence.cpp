@@ -89,7 +89,7 @@ Item list_of(DType dtype, Exprs tensors) {
 
 Item unstack(Expr stacked) {
   Builder& builder = stacked.builder();
-  const Dim count = stacked.size(0);
+  const Dim& count = stacked.size(0);
   if (count.constant().value_or(INT64_MAX) <= kMaxListLength) {
     Exprs rows;
     for (std::int64_t i = 0; i < count.offset(); ++i) rows.push_back(pick(stacked, 0, i));

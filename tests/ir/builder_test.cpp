@@ -26,14 +26,16 @@ TEST(Folding, ArithmeticOnAFillIsAFill) {
 TEST(Folding, WhatWouldFailIsLeftForTheRun) {
   Builder b;
   const Function function = finished(b, {integer(b, 1) / integer(b, 0)});
-  EXPECT_EQ(failure_of(ErrorKind::RunFailed, [&] { interpret(function, {}); }), "the model: an integer is divided by zero");
+  EXPECT_EQ(failure_of(ErrorKind::RunFailed, [&] { interpret(function, {}); }),
+            "the model: an integer is divided by zero");
 }
 
 TEST(Folding, ShapeArithmeticKeepsItsSizes) {
   Builder b({6, 4});
   const Expr shape = integers(b, {kN, kM});
   const Expr rows = take(shape, integers(b, {0}), 0) * 4 / 2;
-  EXPECT_EQ(b.read(concat({rows, cast(cast(reverse(shape, 0), DType::I32), DType::I64)}, 0)), (Shape{Dim(kN) * 2, kM, kN}));
+  EXPECT_EQ(b.read(concat({rows, cast(cast(reverse(shape, 0), DType::I32), DType::I64)}, 0)),
+            (Shape{Dim(kN) * 2, kM, kN}));
 }
 
 TEST(Sharing, EqualInstructionsOnOneDeviceAreOne) {
@@ -127,21 +129,25 @@ TEST(Questions, WhatDependsOnTheDataIsChecked) {
   Builder b;
   const Expr x = b.parameter({DType::F32, {4}});
   const Function function = finished(b, {reshape(x, read_sizes(b.parameter({DType::I64, {2}})))});
-  EXPECT_EQ(interpret(function, std::vector{floats({4}, {1}), longs({2}, {1, 4})})[0].shape(), (Extents{1, 4}));
-  EXPECT_EQ(failure_of(ErrorKind::RunFailed, [&] { interpret(function, std::vector{floats({4}, {1}), longs({2}, {3, 2})}); }),
+  EXPECT_EQ(interpret(function, std::vector{floats({4}, {1}), longs({2}, {1, 4})})[0].shape(),
+            (Extents{1, 4}));
+  EXPECT_EQ(failure_of(ErrorKind::RunFailed,
+                       [&] { interpret(function, std::vector{floats({4}, {1}), longs({2}, {3, 2})}); }),
             "the model: cannot reshape [4] to [3, 2]");
 }
 
 TEST(Questions, AMistakeQuotesTheSizesOfTheCall) {
   Builder b({5});
   const Expr x = b.parameter({DType::F32, {kN}});
-  EXPECT_EQ(failure_of(ErrorKind::Invalid, [&] { x + b.parameter({DType::F32, {2, 3}}); }), "shape [5] does not broadcast to [2, 3]");
+  EXPECT_EQ(failure_of(ErrorKind::Invalid, [&] { x + b.parameter({DType::F32, {2, 3}}); }),
+            "shape [5] does not broadcast to [2, 3]");
 }
 
 TEST(Loops, ACountedLoopReadsItsRowsWithoutChecksAndHasAStaticStack) {
   Builder b({5});
   const Expr x = b.parameter({DType::F32, {kN, 2}});
-  const Exprs rows = loop(b, {kN}, {}, [&](const Dim& i, const Exprs&) { return Step{.stacked = {take(x, integer(b, i), 0)}}; });
+  const Exprs rows = loop(
+      b, {kN}, {}, [&](const Dim& i, const Exprs&) { return Step{.stacked = {take(x, integer(b, i), 0)}}; });
   EXPECT_EQ(rows[0].shape(), x.shape());
   const Function function = finished(b, rows);
   for (const Instruction& each : function.body.instructions.back().blocks[0].instructions) {
@@ -154,7 +160,9 @@ TEST(Loops, AStateThatPassesThroughIsItsInitialValue) {
   Builder b;
   const Expr x = b.parameter({DType::F32, {}});
   const Expr step = scalar(b, DType::F32, 2);
-  const Exprs last = loop(b, {3}, {step, x}, [](const Dim&, const Exprs& state) { return Step{.state = {state[0], state[1] + state[0]}}; });
+  const Exprs last = loop(b, {3}, {step, x}, [](const Dim&, const Exprs& state) {
+    return Step{.state = {state[0], state[1] + state[0]}};
+  });
   EXPECT_EQ(last[0], step);
   const Function function = finished(b, last);
   EXPECT_EQ(function.body.instructions.back().blocks[0].parameters.size(), 1U);

@@ -15,9 +15,13 @@ namespace cleave::ir {
 
 using Numbers = std::vector<double>;
 
-inline Tensor floats(Extents shape, const Numbers& values) { return Tensor::from_doubles(DType::F32, std::move(shape), values); }
+inline Tensor floats(Extents shape, const Numbers& values) {
+  return Tensor::from_doubles(DType::F32, std::move(shape), values);
+}
 
-inline Tensor longs(Extents shape, const Extents& values) { return Tensor::from_integers(DType::I64, std::move(shape), values); }
+inline Tensor longs(Extents shape, const Extents& values) {
+  return Tensor::from_integers(DType::I64, std::move(shape), values);
+}
 
 inline Function finished(Builder& builder, const Exprs& results) {
   Function function = builder.finish(results);
@@ -30,7 +34,8 @@ template <typename Formula>
 Tensor compute(const std::vector<Tensor>& inputs, Formula formula) {
   Builder builder;
   Exprs parameters;
-  for (const Tensor& input : inputs) parameters.push_back(builder.parameter({input.dtype(), to_shape(input.shape())}));
+  for (const Tensor& input : inputs)
+    parameters.push_back(builder.parameter({input.dtype(), to_shape(input.shape())}));
   return interpret(finished(builder, {formula(parameters)}), inputs)[0];
 }
 

@@ -30,7 +30,8 @@ TEST(Interpret, DividingAnIntegerByZeroFailsTheRun) {
 }
 
 TEST(Interpret, CastsSaturate) {
-  const Tensor y = compute({floats({4}, {300, -300, NAN, -1.9})}, [](const Exprs& in) { return cast(in[0], DType::I8); });
+  const Tensor y =
+      compute({floats({4}, {300, -300, NAN, -1.9})}, [](const Exprs& in) { return cast(in[0], DType::I8); });
   EXPECT_EQ(y.to_integers(), (Extents{127, -128, 0, -1}));
 }
 
@@ -39,12 +40,14 @@ TEST(Interpret, NanIsTheExtreme) {
   const Tensor largest = compute({x}, [](const Exprs& in) { return reduce(ReduceOp::Max, in[0], {1}); });
   EXPECT_TRUE(std::isnan(largest.double_at(0)));
   EXPECT_EQ(largest.double_at(1), 9);
-  EXPECT_EQ(compute({x}, [](const Exprs& in) { return reduce(ReduceOp::ArgMax, in[0], {1}); }), longs({2}, {1, 1}));
+  EXPECT_EQ(compute({x}, [](const Exprs& in) { return reduce(ReduceOp::ArgMax, in[0], {1}); }),
+            longs({2}, {1, 1}));
 }
 
 TEST(Interpret, ReducingNothingGivesTheIdentity) {
   const auto over_nothing = [](ReduceOp op, DType dtype) {
-    return compute({Tensor(dtype, {0})}, [&](const Exprs& in) { return reduce(op, in[0], {0}); }).double_at(0);
+    return compute({Tensor(dtype, {0})}, [&](const Exprs& in) { return reduce(op, in[0], {0}); })
+        .double_at(0);
   };
   EXPECT_EQ(over_nothing(ReduceOp::Product, DType::F32), 1);
   EXPECT_EQ(over_nothing(ReduceOp::Max, DType::F16), -HUGE_VAL);
@@ -67,7 +70,8 @@ TEST(Interpret, ContractOrdersTheResultByLabel) {
 
 TEST(Interpret, PadAddsAndRemoves) {
   const auto shifted = [](const Exprs& in) { return pad(in[0], {1, -1}, {0, 1}, in[1]); };
-  EXPECT_EQ(compute({floats({1, 3}, {1, 2, 3}), floats({}, {9})}, shifted), floats({2, 3}, {9, 9, 9, 2, 3, 9}));
+  EXPECT_EQ(compute({floats({1, 3}, {1, 2, 3}), floats({}, {9})}, shifted),
+            floats({2, 3}, {9, 9, 9, 2, 3, 9}));
 }
 
 TEST(Interpret, GatherCountsNegativeIndicesFromTheEnd) {
@@ -81,7 +85,8 @@ TEST(Interpret, GatherCountsNegativeIndicesFromTheEnd) {
 TEST(Interpret, ScatterWritesInOrder) {
   const std::vector inputs{floats({2}, {1, 2}), longs({3}, {0, 0, -1}), floats({3}, {10, 20, 30})};
   const auto written = [&](std::optional<ScalarOp> combine) {
-    return compute(inputs, [&](const Exprs& in) { return scatter(in[0], {kIndexed}, {in[1]}, in[2], combine); });
+    return compute(inputs,
+                   [&](const Exprs& in) { return scatter(in[0], {kIndexed}, {in[1]}, in[2], combine); });
   };
   EXPECT_EQ(written(std::nullopt), floats({2}, {20, 30}));
   EXPECT_EQ(written(ScalarOp::Add), floats({2}, {31, 32}));

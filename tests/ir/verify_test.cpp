@@ -24,7 +24,8 @@ void expect_breach(const std::function<void(Function&)>& damage, std::string_vie
 }
 
 TEST(Verify, FindsAViewOutOfBounds) {
-  expect_breach([](Function& f) { std::get<View>(f.body.instructions[0].op).coordinates[0].start = 2; }, "it reads out of bounds");
+  expect_breach([](Function& f) { std::get<View>(f.body.instructions[0].op).coordinates[0].start = 2; },
+                "it reads out of bounds");
 }
 
 TEST(Verify, FindsAValueReadOutsideItsBlock) {
@@ -36,7 +37,8 @@ TEST(Verify, FindsASymbolThatNothingDefines) {
 }
 
 TEST(Verify, FindsAValueDefinedTwice) {
-  expect_breach([](Function& f) { f.body.instructions.push_back(f.body.instructions[0]); }, "is defined twice");
+  expect_breach([](Function& f) { f.body.instructions.push_back(f.body.instructions[0]); },
+                "is defined twice");
 }
 
 TEST(Verify, FindsAStateThatDoesNotFit) {

@@ -44,6 +44,7 @@ void check_case(const fs::path& folder, Mode mode) {
   const fs::path onnx = folder / "model.onnx";
   const graph::Graph graph = formats::load_model(exists(onnx) ? onnx : folder / "model.json").graph;
   std::vector<std::string> input_names;
+  input_names.reserve(graph.body.parameters.size());
   for (const graph::ValueId input : graph.body.parameters) input_names.push_back(graph.values[input].name);
   for (int n = 0; exists(folder / fmt::format("in_{}.npz", n)); ++n) {
     const Tensors inputs = load(folder / fmt::format("in_{}.npz", n), input_names);

@@ -15,7 +15,7 @@ from onnx.backend.test.case import node
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    for case in node.collect_testcases(None):  # type: ignore[arg-type]
+    for case in node.collect_testcases(None):
         if case.model is None or case.data_sets is None:
             continue
         graph = case.model.graph
@@ -27,7 +27,8 @@ def main() -> None:
             onnx.save(case.model, folder.parent / "model.onnx")
             for role, values in (("input", inputs), ("output", outputs)):
                 for index, value in enumerate(values):
-                    proto = value if isinstance(value, onnx.TensorProto) else onnx.numpy_helper.from_array(np.asarray(value))
+                    is_proto = isinstance(value, onnx.TensorProto)
+                    proto = value if is_proto else onnx.numpy_helper.from_array(np.asarray(value))
                     (folder / f"{role}_{index}.pb").write_bytes(proto.SerializeToString())
 
 

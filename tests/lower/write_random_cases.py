@@ -12,14 +12,14 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper
 
-Array = np.ndarray[Any, Any]
+Array: TypeAlias = np.ndarray[Any, Any]
 pick = random.choice
 between = random.randint
 
@@ -87,7 +87,8 @@ def slice_() -> Draw:
     x = floats(*sizes(between(1, 3), 0, 6))
     axes = some_axes(x.ndim)
     starts, ends = ([pick([between(-8, 8), between(-3, 3), 1 << 62, -(1 << 63)]) for _ in axes] for _ in range(2))
-    return Draw("Slice", [x, ints(starts), ints(ends), ints(axes), maybe(ints([pick([1, 2, 3, -1, -2]) for _ in axes]))])
+    steps = maybe(ints([pick([1, 2, 3, -1, -2]) for _ in axes]))
+    return Draw("Slice", [x, ints(starts), ints(ends), ints(axes), steps])
 
 
 def pad() -> Draw:
@@ -102,8 +103,8 @@ def reshape() -> Draw:
     target = random.sample(x.shape, x.ndim)
     target = [0 if size == old and pick([True, False]) else size for size, old in zip(target, x.shape)]
     target[between(0, x.ndim - 1)] = -1
-    return pick([Draw("Reshape", [x, ints(target)]), Draw("Squeeze", [x]), Draw("Unsqueeze", [x, ints(some_axes(x.ndim))]),
-                 Draw("Tile", [x, ints(sizes(x.ndim, 0, 2))]),
+    return pick([Draw("Reshape", [x, ints(target)]), Draw("Squeeze", [x]),
+                 Draw("Unsqueeze", [x, ints(some_axes(x.ndim))]), Draw("Tile", [x, ints(sizes(x.ndim, 0, 2))]),
                  Draw("Expand", [x, ints([2] + [pick([1, size if size > 1 else 3]) for size in x.shape])])])
 
 
@@ -157,8 +158,8 @@ def recurrent() -> Draw:
 def product() -> Draw:
     batch, (m, k, n) = sizes(between(0, 3), 1, 3), sizes(3, 0, 4)
     a, b = ([pick([1, size]) for size in batch[between(0, len(batch)):]] for _ in range(2))
-    equation, shapes = pick([("...ij,...jk", [(2, m, k), (2, k, n)]), ("iij,jk,kl->li", [(m, m, k), (k, n), (n, 2)]),
-                             ("bi,bj->bji", [(2, m), (2, n)]), ("ab,Cd->C", [(m, k), (n, 2)])])
+    equation, shapes = pick([("...ij,...jk", [[2, m, k], [2, k, n]]), ("iij,jk,kl->li", [[m, m, k], [k, n], [n, 2]]),
+                             ("bi,bj->bji", [[2, m], [2, n]]), ("ab,Cd->C", [[m, k], [n, 2]])])
     return pick([Draw("MatMul", [floats(*pick([[*a, m, k + 1], [k + 1]])), floats(*pick([[*b, k + 1, n], [k + 1]]))]),
                  Draw("Einsum", [floats(*shape) for shape in shapes], {"equation": equation})])
 
@@ -169,7 +170,7 @@ def fourier() -> Draw:
     half = signal.shape[2] == 1 and between(0, 1)
     return pick([Draw("DFT", [signal, maybe(ints(length + between(-2, 2))), axis],
                       {"onesided": half, "inverse": not half and between(0, 1)}),
-                 Draw("STFT", [floats(2, 40, 1), ints(between(1, 9)), floats(pick([8, 11])), None], {"onesided": half})])
+                 Draw("STFT", [floats(2, 40, 1), ints(between(1, 9)), floats(pick([8, 11]))], {"onesided": half})])
 
 
 def integer_arithmetic() -> Draw:
@@ -191,7 +192,8 @@ def write(draw: Draw, folder: Path) -> None:
     outputs = [f"y{i}" for i in range(draw.outputs)]
     graph = helper.make_graph(
         [helper.make_node(draw.op, names, outputs, **draw.attributes)], "g",
-        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for name, x in feeds.items()],
+        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+         for name, x in feeds.items()],
         [helper.make_empty_tensor_value_info(name) for name in outputs],
         [onnx.numpy_helper.from_array(x, name) for name, x in given.items() if name not in feeds])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", draw.opset)], ir_version=10)

@@ -35,6 +35,7 @@ std::optional<std::int64_t> stored_size(Expr value) {
 Tensor materialize(Expr value) {
   const Instruction& definition = *value.builder().known(value.id()).definition;
   std::vector<Tensor> operands;
+  operands.reserve(definition.operands.size());
   for (const ValueId operand : definition.operands)
     operands.push_back(materialize({value.builder(), operand}));
   return reference::evaluate(definition.op, operands, value.type(), {});

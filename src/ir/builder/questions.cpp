@@ -108,10 +108,8 @@ void Builder::require(const Condition& condition, const Message& message) {
     return;
   }
   std::string text = message.text;
-  std::size_t position = text.size();
-  for (auto value = message.values.rbegin(); value != message.values.rend(); ++value) {
-    position = text.rfind("{}", position);
-    text.replace(position, 2, has_example(*value) ? std::to_string(value->evaluate(examples_)) : "?");
+  for (const Dim& value : message.values) {
+    text.replace(text.find("{}"), 2, has_example(value) ? std::to_string(value.evaluate(examples_)) : "?");
   }
   reject("{}", text);
 }

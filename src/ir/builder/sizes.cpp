@@ -45,14 +45,14 @@ Dim choose(Builder& builder, const Condition& condition, const Dim& a, const Dim
 }
 
 Dim at_least(Builder& builder, const Dim& value, const Dim& lowest) {
-  const Dim larger = max(value, lowest);
+  Dim larger = max(value, lowest);
   if (larger == value || larger == lowest) return larger;
   if (const auto answer = builder.decide(less_equal(lowest, value))) return *answer ? value : lowest;
   return builder.abbreviate(larger, is_nonnegative(larger));
 }
 
 Dim at_most(Builder& builder, const Dim& value, const Dim& highest) {
-  const Dim smaller = min(value, highest);
+  Dim smaller = min(value, highest);
   if (smaller == value || smaller == highest) return smaller;
   if (const auto answer = builder.decide(less_equal(value, highest))) return *answer ? value : highest;
   return builder.abbreviate(smaller, is_nonnegative(smaller));

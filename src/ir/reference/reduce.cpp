@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <functional>
+
 #include <limits>
 #include <numeric>
 
@@ -37,9 +37,11 @@ std::int64_t first_extreme(const std::vector<Wide>& row, bool largest) {
 
 template <typename Wide>
 Wide reduce_row(ReduceOp op, const std::vector<Wide>& row, DType dtype) {
-  using Sum = Ring<Wide>;
-  if (op == ReduceOp::Sum) return std::accumulate(row.begin(), row.end(), Sum{0});
-  if (op == ReduceOp::Product) return std::accumulate(row.begin(), row.end(), Sum{1}, std::multiplies<Sum>());
+  if (op == ReduceOp::Sum || op == ReduceOp::Product) {
+    Ring<Wide> total = op == ReduceOp::Sum ? 0 : 1;
+    for (const Ring<Wide> element : row) total = op == ReduceOp::Sum ? total + element : total * element;
+    return total;
+  }
   const bool largest = op == ReduceOp::Max || op == ReduceOp::ArgMax;
   if (finds_position(op)) return static_cast<Wide>(first_extreme(row, largest));
   return row.empty() ? extreme_of<Wide>(dtype, !largest) : row[first_extreme(row, largest)];

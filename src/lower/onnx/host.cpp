@@ -14,7 +14,7 @@ using routines::Accumulation;
 
 /// A routine with one result.
 template <typename Compute>
-Expr call_one(const Site& s, const Exprs& operands, ir::Type type, Compute compute,
+Expr call_one(const Site& s, const Exprs& operands, ir::Type type, const Compute& compute,
               std::vector<Symbol> symbols = {}) {
   Routine routine{s.node.op, [compute](Inputs in) { return std::vector<Tensor>{compute(in)}; }};
   return call(s.builder, std::move(routine), operands, {std::move(type)}, std::move(symbols))[0];

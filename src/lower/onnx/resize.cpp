@@ -83,6 +83,7 @@ std::vector<Stretch> stretches_of(const Site& s) {
                  : real(s.builder, fallback);
   };
   std::vector<Stretch> stretches;
+  stretches.reserve(axes.size());
   for (std::int64_t k = 0; k < std::ssize(axes); ++k) {
     stretches.push_back(
         {.axis = axes[k], .from = x.size(axes[k]), .start = roi(k, 0), .end = roi(std::ssize(axes) + k, 1)});

@@ -45,7 +45,7 @@ Outputs grid_sample(const Site& s) {
   const Expr grid = unsqueeze(conform(s[1], chain(Shape{x.size(0)}, samples, Shape{spatial}), "the grid"), 1);
   std::vector<Taps> taps;
   for (int axis = 0; axis < spatial; ++axis) {
-    const Dim size = x.size(2 + axis);
+    const Dim& size = x.size(2 + axis);
     const Expr unit = pick(grid, -1, spatial - 1 - axis) + 1;
     const Expr at = aligned ? unit / 2 * Operand::size(size - 1) : ((unit * Operand::size(size)) - 1) / 2;
     Taps around = mode == "nearest"         ? Taps{{cast(round(at), DType::I64)}}
@@ -89,7 +89,7 @@ Expr align_regions(const Site& s, Expr regions, Expr images, const Shape& sample
   };
   std::vector<Taps> taps;
   for (const int axis : {0, 1}) {
-    const Dim size = x.size(2 + axis);
+    const Dim& size = x.size(2 + axis);
     const Expr bin = per_region(extents[axis].bin);
     const Expr at = per_region(extents[axis].start) + (count_along(2 + axis) * bin) +
                     ((count_along(4 + axis) + 0.5) * bin / Operand::size(samples[axis]));
