@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <memory>
 #include <set>
-#include <utility>
 #include <vector>
 
 #include "formats/onnx/onnx_graph.h"
@@ -47,8 +46,8 @@ Remark remark_on(const Message& message, const Fields& understood) {
 }
 
 /// The first value of a name is the one that keeps it.
-void add(RemarksByName& remarks, const std::string& name, Remark remark) {
-  if (remark != Remark{}) remarks.try_emplace(name, std::move(remark));
+void add(RemarksByName& remarks, const std::string& name, const Remark& remark) {
+  if (remark != Remark{}) remarks.try_emplace(name, remark);
 }
 
 Remark remark_on_model(const onnx::ModelProto& model, const graph::Graph& graph) {
