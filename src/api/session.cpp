@@ -11,7 +11,10 @@ namespace cleave::api {
 namespace {
 
 place::Plan runnable_plan(Model model, const SessionOptions& options, runtime::Plugins& plugins) {
-  located(model.path.string(), [&] { graph::require_constants(*model.graph); });
+  // TVM's dumps often lack constants and ops alike, and lowering names both at once.
+  if (model.format != formats::Format::Relay && model.format != formats::Format::Relax) {
+    located(model.path.string(), [&] { graph::require_constants(*model.graph); });
+  }
   if (options.reference) model.devices = {};
   place::Plan plan = plan_without_types(model, options.plan, plugins);
   if (options.reference && plan.devices.size() > 1) {

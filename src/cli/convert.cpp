@@ -8,10 +8,9 @@ namespace cleave::cli {
 namespace {
 
 formats::Format format_named_by(const std::filesystem::path& path) {
-  for (const formats::Format format : {formats::Format::Json, formats::Format::Onnx}) {
-    if (path.extension() == formats::extension_of(format)) return format;
-  }
-  reject("cannot tell the format of {}; end its name in .json or .onnx, or give --format", path.string());
+  if (const auto format = formats::format_with_extension(path.extension().string())) return *format;
+  reject("cannot tell the format of {}; end its name in .json, .onnx, .relay or .relax, or give --format",
+         path.string());
 }
 
 }  // namespace

@@ -99,9 +99,9 @@ void add_depth_flag(CLI::App& app, Arguments& to) {
 }
 
 void add_format_flag(CLI::App& app, Arguments& to, const std::string& help) {
-  option(app, "--format", "json|onnx", help, [&](const std::string& text) {
-    if (text != "json" && text != "onnx") reject("expected json or onnx, but found '{}'", text);
-    to.format = text == "json" ? formats::Format::Json : formats::Format::Onnx;
+  option(app, "--format", "FORMAT", help, [&](const std::string& text) {
+    to.format = formats::format_with_extension("." + text);
+    if (!to.format) reject("expected json, onnx, relay or relax, but found '{}'", text);
   });
 }
 

@@ -1,7 +1,12 @@
 #include "formats/formats.h"
 
+#include <algorithm>
+#include <array>
+
 #include "formats/json/json_graph.h"
 #include "formats/onnx/onnx_graph.h"
+#include "formats/tvm/params.h"
+#include "formats/tvm/tvm_graph.h"
 #include "graph/init.h"
 #include "graph/verify.h"
 #include "support/error.h"
@@ -14,11 +19,18 @@ namespace cleave::formats {
 
 namespace fs = std::filesystem;
 
+/// By Format.
+constexpr std::array<std::string_view, 4> kExtensions{".json", ".onnx", ".relay", ".relax"};
+
 Model parse_model(const FileBytes& file, const fs::path& path, std::string_view function) {
   return located(path.string(), [&]() -> Model {
     const std::string_view bytes = file.view();
-    if (!Json::starts_object(bytes)) return read_onnx_model(file, path, function);
+    if (!Json::starts_object(bytes)) {
+      return tvm::is_tvm_text(bytes) ? tvm::read_printed_model(bytes, function)
+                                     : read_onnx_model(file, path, function);
+    }
     const Json json = Json::parse(bytes);
+    if (tvm::is_tvm_json(json)) return tvm::read_saved_model(json, function);
     if (is_onnx_json(json)) return read_onnx_model(encode_json_model(json), path, function);
     return {read_json_graph(json, path, function), Format::Json, read_json_remarks(json),
             json.at("functions").find(graph::kInit).has_value()};
@@ -33,10 +45,19 @@ graph::Graph parse_json_graph(std::string_view text) {
   return read_json_graph(Json::parse(text), "model.json", "main");
 }
 
-std::string_view extension_of(Format format) { return format == Format::Json ? ".json" : ".onnx"; }
+std::string_view extension_of(Format format) { return kExtensions.at(static_cast<std::size_t>(format)); }
+
+std::optional<Format> format_with_extension(std::string_view extension) {
+  const auto* found = std::ranges::find(kExtensions, extension);
+  return found == kExtensions.end() ? std::nullopt
+                                    : std::optional(static_cast<Format>(found - kExtensions.begin()));
+}
 
 std::vector<File> serialize_model(const graph::Graph& graph, Format format, const std::string& name,
                                   const Remarks& remarks) {
+  // These can say that a constant's data is missing.
+  if (format == Format::Relay) return {{name, tvm::write_relay(graph)}};
+  if (format == Format::Relax) return {{name, tvm::write_relax(graph)}};
   graph::require_constants(graph);
   return format == Format::Json ? write_json_graph(graph, remarks, name)
                                 : write_onnx_graph(graph, remarks, name);
@@ -56,6 +77,7 @@ std::vector<NamedTensor> load_tensors(const fs::path& path) {
   return located(path.string(), [&]() -> std::vector<NamedTensor> {
     if (is_npz(bytes)) return parse_npz(bytes);
     if (is_npy(bytes)) return {{"", parse_npy(bytes)}};
+    if (tvm::is_params(bytes)) return tvm::parse_params(bytes);
     if (is_safetensors(bytes)) return parse_safetensors(file);
     return {read_onnx_tensor(bytes, path)};
   });

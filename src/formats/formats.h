@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,7 +14,7 @@
 /// Files to graphs and back. Syntax only: nothing here knows what an op computes.
 namespace cleave::formats {
 
-enum class Format : std::uint8_t { Json, Onnx };
+enum class Format : std::uint8_t { Json, Onnx, Relay, Relax };
 
 struct Model {
   graph::Graph graph;
@@ -38,8 +39,9 @@ Model parse_model(const FileBytes& file, const std::filesystem::path& path, std:
 /// The function `main` of a model in native JSON. Its weights file, if any, is sought in the current folder.
 graph::Graph parse_json_graph(std::string_view text);
 
-/// ".json" or ".onnx".
+/// ".json", ".onnx", ".relay" or ".relax".
 std::string_view extension_of(Format format);
+std::optional<Format> format_with_extension(std::string_view extension);
 
 /// The model file, called `name`, and after it the weights file, if it needs one. Constants that nothing
 /// reads are left out. ONNX needs the element type of each input.
@@ -50,8 +52,8 @@ std::vector<File> serialize_model(const graph::Graph& graph, Format format, cons
 void save_model(const graph::Graph& graph, Format format, const std::filesystem::path& path,
                 const Remarks& remarks = {});
 
-/// The tensors in a .npz, .safetensors, .npy or ONNX .pb file, recognised by its content. That of a .npy file
-/// has no name.
+/// The tensors in a .npz, .safetensors, .npy, TVM .params or ONNX .pb file, recognised by its content. That
+/// of a .npy file has no name.
 std::vector<NamedTensor> load_tensors(const std::filesystem::path& path);
 
 }  // namespace cleave::formats

@@ -1,7 +1,9 @@
 #include "lower/lower.h"
 
 #include <map>
+#include <set>
 
+#include "graph/notes.h"
 #include "lower/custom.h"
 #include "lower/lowering.h"
 #include "support/error.h"
@@ -9,6 +11,21 @@
 
 namespace cleave::lower {
 namespace {
+
+/// A line for each piece of advice that the readers left on nodes, and one on missing constants.
+std::string what_is_missing(const graph::Graph& graph) {
+  std::set<std::string> lines;
+  graph::for_each_node(graph.body, [&](const graph::Node& node) {
+    const std::string advice = graph::note_of(node, graph::kAdvice);
+    if (!advice.empty()) lines.insert(fmt::format("\n  {}: {}", node.op, advice));
+  });
+  std::vector<graph::ValueId> missing = graph::constants_in_use(graph);
+  std::erase_if(missing, [&](graph::ValueId id) { return graph.values[id].missing.empty(); });
+  if (!missing.empty())
+    lines.insert(
+        fmt::format("\n  {} constants have no data: {}", missing.size(), graph.values[missing[0]].missing));
+  return cleave::join(lines, "", std::identity());
+}
 
 void refuse_unsupported(const graph::Graph& graph, const Options& options) {
   std::map<std::string, std::string> first_uses;
@@ -24,10 +41,11 @@ void refuse_unsupported(const graph::Graph& graph, const Options& options) {
     }
   });
   if (first_uses.empty()) return;
-  unsupported("unsupported ops: {}. A plugin can supply them: see --plugin",
-              cleave::join(first_uses, ", ", [](const auto& use) {
-                return fmt::format("{} (node '{}')", use.first, use.second);
-              }));
+  unsupported(
+      "unsupported ops: {}. A plugin can supply them: see --plugin{}",
+      cleave::join(first_uses, ", ",
+                   [](const auto& use) { return fmt::format("{} (node '{}')", use.first, use.second); }),
+      what_is_missing(graph));
 }
 
 void refuse_missing_constants(const graph::Graph& graph) {

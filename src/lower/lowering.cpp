@@ -5,6 +5,7 @@
 
 #include "lower/custom.h"
 #include "lower/onnx/rules.h"
+#include "lower/tvm/rules.h"
 #include "support/error.h"
 
 namespace cleave::lower {
@@ -38,7 +39,8 @@ std::size_t ranked_inputs(const graph::Node& node) {
 std::string describe(const graph::Node& node) { return fmt::format("node '{}' ({})", node.name, node.op); }
 
 const Rule* find_rule(const graph::Graph& graph, const graph::Node& node) {
-  return graph.dialect == graph::Dialect::Onnx ? onnx::find_rule(node.domain, node.op) : nullptr;
+  return graph.dialect == graph::Dialect::Onnx ? onnx::find_rule(node.domain, node.op)
+                                               : tvm::find_rule(graph.dialect, node);
 }
 
 Lowering::Lowering(const graph::Graph& graph, const Options& options)

@@ -3,6 +3,7 @@
 #include <set>
 #include <vector>
 
+#include "graph/notes.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -116,7 +117,17 @@ const Decision& Chooser::for_control(const graph::Node& node, const Decision& re
 
 const Decision& Chooser::unpinned(const graph::Node& node, const Decision& region) {
   const auto kept = config_.saved.nodes.find(node.name);
-  return region.is_rule || kept == config_.saved.nodes.end() ? region : saved(kept->second);
+  if (region.is_rule) return region;
+  if (kept != config_.saved.nodes.end()) return saved(kept->second);
+  const std::string annotation = graph::note_of(node, graph::kDevice);
+  return annotation.empty() ? region : annotated(annotation);
+}
+
+const Decision& Chooser::annotated(const std::string& device) {
+  const std::string origin = "the model's annotation";
+  const auto [entry, is_new] = annotated_.try_emplace(device);
+  if (is_new) entry->second = decide({{device}, origin}, origin, resolver_);
+  return entry->second;
 }
 
 const Decision& Chooser::saved(const std::string& device) {

@@ -36,6 +36,7 @@ class Chooser {
   const Decision& for_control(const graph::Node& node, const Decision& region);
   const Decision& unpinned(const graph::Node& node, const Decision& region);
   const Decision& saved(const std::string& device);
+  const Decision& annotated(const std::string& device);
   const Decision& without_kernel(const graph::Node& node, const std::string& device);
 
   const Config& config_;
@@ -48,6 +49,7 @@ class Chooser {
   std::optional<Decision> default_;
   Decision cpu_{.reason = "default", .is_rule = false};
   std::map<std::string, Decision> saved_;
+  std::map<std::string, Decision> annotated_;
   std::map<std::string, Decision> without_kernel_;
 };
 

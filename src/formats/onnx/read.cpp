@@ -299,7 +299,7 @@ onnx::ModelProto parse_model(std::string_view bytes) {
   }
   if (bytes.starts_with("version https://git-lfs"))
     reject("this is a Git LFS pointer, not the model; run `git lfs pull`");
-  reject("{}; cleave reads ONNX and its own JSON",
+  reject("{}; cleave reads ONNX, Relay, Relax and its own JSON",
          bytes.empty() ? "the file is empty" : "this is not a model");
 }
 

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "formats/tvm/scopes.h"
+#include "formats/tvm/value.h"
+
+namespace cleave::formats::tvm {
+
+/// Where a symbolic size of Relax gets its value: an axis of a tensor, or an element of a shape.
+struct SizeSource {
+  graph::Name value;
+  bool is_element = false;
+  std::size_t index = 0;
+  std::size_t count = 0;
+};
+
+/// One visit to a scope.
+struct Frame {
+  const Frame* parent = nullptr;
+  const Scopes* scopes = nullptr;
+  Values arguments;
+  std::unordered_map<TermId, Value> values;
+  std::map<std::string, SizeSource, std::less<>> symbols;
+};
+
+/// The values that the block's nodes and results read, at any depth.
+void collect_reads(const graph::DraftBlock& block, std::set<graph::Name>& reads);
+
+/// Runs a function on symbolic values, and keeps the ops that it meets as nodes. So calls are inlined, and
+/// tuples and closures vanish. converter.cpp has the plain terms, and calls.cpp the calls and loops.
+class Converter {
+ public:
+  explicit Converter(const Module& module) : module_(module) {}
+
+  graph::Graph convert(TermId function, std::string name) &&;
+
+ private:
+  using Block = graph::DraftBlock;
+  using Names = std::vector<graph::Name>;
+
+  /// What is known of how a function calls itself.
+  enum class Recursion : std::uint8_t { None, Tail, General };
+
+  Value evaluate_scope(Scope scope, Frame& frame, Block& block);
+  Value evaluate(TermId id, Frame& frame, Block& block);
+  Value evaluate_if(TermId id, const Frame& frame, Block& block);
+  Value evaluate_op(const Term& term, const Values& arguments, Block& block);
+  Value value_of(TermId id, const Frame& frame);
+  Value global(TermId id);
+  void bind(TermId variable, const Value& value, Frame& frame);
+  Value field(const Value& tuple, std::int64_t index, Block& block);
+
+  Value fresh(std::string name, Value::Kind kind = Value::Kind::Tensor);
+  /// New values in the form of the term's type. They are listed in `declarations`.
+  Value declare(const std::string& name, const Type& type, Value::Kind untyped,
+                std::vector<graph::Declaration>& declarations);
+  Value constant(const Tensor& tensor, const std::string& name = "constant", const std::string& missing = "");
+  Value constant_term(TermId id);
+  std::string name_of(const Term& term, std::string_view fallback) const;
+  Value emit(graph::DraftNode draft, const Type& type, Block& block);
+  /// The value of the graph that holds anything but a tuple.
+  graph::Name tensor(const Value& value, Block& block);
+  graph::Name sizes(const Values& parts, bool is_scalar, Block& block);
+  /// Appends the tensors of a value that must have the same tuples as `form`.
+  void flatten(const Value& value, const Value& form, Block& block, Names& names);
+  /// Finishes an `if` whose blocks give these values.
+  Value join(graph::DraftNode fork, const std::array<Value, 2>& ends, Block& block);
+  void finish(Block& block, const std::set<graph::Name>& reads) const;
+
+  Value call(const Term& term, const Value& callee, Values arguments, Block& block);
+  Value call_again(const Term& term, const Value& callee, const Value& active, const Values& arguments,
+                   Block& block);
+  Value enter(const Value& callee, const Values& arguments, Block& block);
+  Value loop(const Term& term, const Value& callee, const Values& arguments, Block& block);
+  /// A Tail is used as a value, so its functions are no loops.
+  [[noreturn]] void give_up_loops(const Value& value);
+
+  class LoopBuilder;
+  /// Thrown to the active call of a function that was found to recur in another way than was assumed.
+  struct Retry : std::exception {
+    explicit Retry(TermId function) : function(function) {}
+    TermId function;
+  };
+
+  const Module& module_;
+  std::deque<Frame> frames_;
+  std::map<TermId, Scopes> scopes_;
+  std::map<TermId, const Frame*> global_frames_;
+  std::vector<graph::DraftConstant> constants_;
+  std::unordered_map<TermId, Value> constant_terms_;
+  /// Why each constant is missing whose type is not known either.
+  std::set<std::string> untyped_constants_;
+  /// The state of loops that never changes, and what it starts as.
+  std::map<graph::Name, graph::Name> aliases_;
+  std::map<TermId, Recursion> recursion_;
+  Values active_;
+
+  /// What calls and annotations around the current term say of its nodes.
+  struct Context {
+    std::string prefix;
+    std::string device;
+    int depth = 0;
+  };
+  Context context_;
+  const Term* current_ = nullptr;
+  std::int32_t spaces_ = 0;
+};
+
+}  // namespace cleave::formats::tvm

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/notes.h"
+
+/// TVM's programs. Each of its formats is read into a Module, and one conversion makes that a graph.
+namespace cleave::formats::tvm {
+
+/// An index into a Module's terms.
+using TermId = std::int32_t;
+using Attributes = std::map<std::string, graph::Attribute, std::less<>>;
+
+struct Type {
+  /// Sizes are Relax's shapes and primitive values.
+  enum class Kind : std::uint8_t { Unknown, Tensor, Sizes, Tuple };
+
+  Kind kind = Kind::Unknown;
+  graph::Type tensor;
+  /// The elements of Sizes, as far as they are stated.
+  std::vector<graph::Size> sizes;
+  std::vector<Type> fields;
+};
+
+/// The type of a Relax shape, which is held as an int64 vector.
+Type shape_type(std::optional<std::vector<graph::Size>> sizes);
+
+/// One expression. Terms are shared, and have no scope of their own.
+struct Term {
+  enum class Kind : std::uint8_t {
+    Variable,
+    /// text: a function of the module.
+    Global,
+    /// `tensor`, or else `text` says what is missing.
+    Constant,
+    /// A vector of `formulas`. Size is one, as a scalar.
+    Sizes,
+    Size,
+    /// text: a string, or the name of external code.
+    Text,
+    /// text: the op. operands: its arguments.
+    Op,
+    /// operands: the function, then its arguments.
+    Call,
+    /// operands: a function, and a tuple of arguments that go before those that it has been given so far.
+    Closure,
+    Tuple,
+    /// operands: the tuple.
+    Field,
+    /// operands: predicate, then, else.
+    If,
+    /// operands: a Variable and its value.
+    Bind,
+    /// operands: what must be computed here even if nothing reads it, then the result.
+    Sequence,
+    /// operands: the parameters, then the body. `type` is the result's.
+    Function,
+  };
+
+  Kind kind = Kind::Variable;
+  std::string text;
+  std::vector<TermId> operands;
+  /// What the author called the result, if anything.
+  std::string name;
+  Type type;
+  Attributes attributes;
+  std::optional<Tensor> tensor;
+  /// In postfix, over numbers and symbols: "n 2 * 1 +". The operators are + - * // % min max.
+  std::vector<std::string> formulas;
+  /// Of a Field.
+  std::int64_t index = 0;
+  /// Of a Variable: its type gives symbols their values, and does not just describe it.
+  bool defines_sizes = false;
+
+  // The Module fills in the rest.
+  /// The term that computes this one's value, past variables and sequences.
+  TermId definition = -1;
+  /// One more than the last field that is taken from it.
+  std::int64_t fields_read = 0;
+  /// What an annotation pins it to.
+  std::string device;
+  /// A line, or a node of a JSON file.
+  std::int64_t place = 0;
+};
+
+/// Terms come after their operands, so no walk needs to recurse.
+class Module {
+ public:
+  /// Device annotations and other identities give back their operand.
+  TermId add(Term term);
+  TermId add_op(std::string op, std::vector<TermId> operands, Attributes attributes = {});
+  TermId add_field(TermId tuple, std::int64_t index);
+  TermId add_bind(TermId variable, TermId value);
+  TermId add_constant(Tensor tensor);
+  /// `reference` is how the file names it: "meta[relay.Constant][3]".
+  TermId add_missing_constant(std::string_view reference, std::string_view how_to_save);
+  /// Tests a value against a pattern: the predicate, then a Bind for each variable. The test cannot run, but
+  /// it lets the clauses of a `match` be split like the branches of an `if`.
+  std::vector<TermId> add_pattern(TermId value, const std::string& pattern,
+                                  const std::vector<TermId>& variables);
+  /// `tests` are what `add_pattern` gave for each clause.
+  TermId add_match(const std::vector<std::vector<TermId>>& tests, const std::vector<TermId>& bodies);
+
+  /// A term keeps its first name and its first type.
+  void name(TermId term, const std::string& name);
+  void annotate(TermId term, const Type& type);
+
+  const Term& operator[](TermId id) const { return terms_[id]; }
+  Term& operator[](TermId id) { return terms_[id]; }
+
+  graph::Dialect dialect = graph::Dialect::Relay;
+  std::map<std::string, TermId, std::less<>> functions;
+  /// Where the terms that follow were read, and whether that is a line.
+  std::int64_t place = 0;
+  bool is_text = true;
+  /// What a file that cleave wrote calls its results.
+  std::vector<std::string> output_names;
+
+ private:
+  TermId append(Term term);
+
+  std::vector<Term> terms_;
+};
+
+/// The attributes of an op that needs TVM's own runtime, with what to tell whoever tries to run it.
+Attributes advice(std::string text);
+Attributes algebraic_advice();
+/// Records that the attribute is None.
+void set_none(Attributes& attributes, const std::string& name);
+
+/// "cuda:1", for one of DLPack's device types. Empty if none is set.
+std::string device_name(std::int64_t type, std::int64_t index);
+
+}  // namespace cleave::formats::tvm

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "lower/site.h"
+
+/// The ops of Relay and Relax. To add one, write its function and list it at the end of its family's file.
+namespace cleave::lower::tvm {
+
+using graph::Dialect;
+using ir::Operand;
+using ir::ReduceOp;
+using ir::ScalarOp;
+
+/// Null if the op is not supported.
+const Rule* find_rule(Dialect dialect, const graph::Node& node);
+
+/// The rules that both dialects share, and those of each one.
+struct Family {
+  Rules both;
+  Rules relay;
+  Rules relax;
+};
+
+Family elementwise_rules();
+Family shape_rules();
+Family slicing_rules();
+Family reduction_rules();
+Family window_rules();
+Family layer_rules();
+Family resize_rules();
+
+/// Rejects any other number of inputs.
+void expect_inputs(const Site& s, std::size_t count);
+
+/// The element type that an attribute names, unless it is unset.
+std::optional<DType> dtype_in(const Site& s, std::string_view attribute = "dtype");
+std::string text_or(const Site& s, std::string_view attribute, std::string_view fallback);
+/// A list, for which one number may stand.
+Extents list_in(const Site& s, std::string_view attribute);
+/// A list of `count` values, for all of which one may stand.
+Extents list_in(const Site& s, std::string_view attribute, std::size_t count, std::int64_t fallback);
+/// Distinct axes of a tensor of this rank, counted from the front.
+Axes axes_in(const Extents& listed, int rank);
+/// The `dyn.` ops and those of Relax take as an input what Relay's take as an attribute.
+Shape sizes_in(const Site& s, std::string_view attribute, std::size_t input);
+
+/// From one of TVM's layouts to another: "NHWC", or with blocks, "NCHW8c".
+Expr relayout(Expr x, std::string_view from, std::string_view to);
+/// "NCHW", for "NC" and two spatial axes.
+std::string plain_layout(std::string_view first, int spatial);
+
+/// The results of the ONNX op that computes the same.
+Exprs as_onnx(const Site& s, std::string_view op, const Exprs& inputs,
+              std::map<std::string, graph::Attribute, std::less<>> attributes = {});
+
+}  // namespace cleave::lower::tvm

@@ -1,0 +1,265 @@
+// The results of TVM's ops are checked by the cases in tests/cases/saved_by_tvm.
+
+#include <gtest/gtest.h>
+
+#include <filesystem>
+
+#include "api/session.h"
+#include "common/failure.h"
+#include "common/scratch.h"
+#include "place/plan_file.h"
+
+namespace cleave {
+namespace {
+
+namespace fs = std::filesystem;
+using Numbers = std::vector<double>;
+
+const fs::path kSaved = "tests/cases/saved_by_tvm";
+
+api::Model load(std::string_view text, const api::ModelOptions& options = {}) {
+  const Scratch scratch;
+  return api::load_model(scratch.write("model", text), options);
+}
+
+place::Plan plan_of(const api::Model& model, const api::PlanOptions& options = {}) {
+  runtime::Plugins plugins;
+  return api::plan_model(model, options, plugins);
+}
+
+/// "main.entry:3 main.if0.cond:1", with each region's number of nodes.
+std::string regions_of(const api::Model& model) {
+  std::string text;
+  for (const partition::Region& region : partition::partition(*model.graph).regions) {
+    text += fmt::format("{}{}:{}", text.empty() ? "" : " ", region.name, region.nodes.size());
+  }
+  return text;
+}
+
+std::vector<NamedTensor> interpret(const api::Model& model, const std::vector<NamedTensor>& inputs) {
+  return api::Session(model, {.reference = true}).run(inputs);
+}
+
+/// All the results' elements, for the int32 scalar `n`.
+Numbers run(std::string_view text, std::int64_t n) {
+  Numbers all;
+  for (const NamedTensor& output :
+       interpret(load(text), {{"n", Tensor::from_integers(DType::I32, {}, {n})}})) {
+    for (const double value : output.tensor.to_doubles()) all.push_back(value);
+  }
+  return all;
+}
+
+TEST(Relay, ANodeSitsInTheInnermostScopeOfItsUses) {
+  EXPECT_EQ(regions_of(api::load_model("samples/relay_if/model.relay")),
+            "main.entry:2 main.if0.cond:1 main.if0.then:3 main.if0.else:1 main.after_if0:2");
+}
+
+TEST(Relay, LetKeepsANodeWhereItIsWritten) {
+  EXPECT_EQ(
+      regions_of(load("def @main(%n: int32, %c: bool) { let %a = abs(%n); if (%c) { %a } else { %n } }")),
+      "main.entry:1 main.if0.cond:0 main.if0.then:0 main.if0.else:0");
+}
+
+TEST(Relay, TheLongestDeclaredNameIsTheVariable) {
+  EXPECT_EQ(run("log: fn (%n: int32) { let %t = (1, 2); let %t.0 = 5; (%t.0, %t.1, %n) }", 7),
+            (Numbers{5, 2, 7}));
+}
+
+TEST(Relay, ColoursAndOldLineEndsArePassedOver) {
+  EXPECT_EQ(run("\x1b[1;32mdef\x1b[0m @main(%n: int32) { // twice\radd(%n, %n) }", 4), Numbers{8});
+}
+
+TEST(Relay, AnOldInt64IsKnownByItsComment) {
+  const api::Model model = load("v0.0.4\ndef @main() { 3 /* ty=int64 */ }");
+  EXPECT_EQ(describe(interpret(model, {})[0].tensor), "int64[]");
+}
+
+TEST(Relay, CallsAreInlinedUnderTheirNames) {
+  const api::Model model = load(R"(def @twice(%x) { %0 = add(%x, %x); %0 }
+    def @main(%n: int32) { let %first = @twice(%n); @twice(%first) })");
+  EXPECT_EQ(model.graph->body.nodes[0].name, "first/%0");
+  EXPECT_EQ(model.graph->body.nodes.size(), 2);
+}
+
+TEST(Relay, InitRunsBeforeMain) {
+  EXPECT_EQ(run(R"(def @table() { HashTableV2(key_dtype="int32", value_dtype="int32", shared_name="ids") }
+    def @init() { let %filled = LookupTableImportV2(@table(), arange(3, 6, 1, dtype="int32"), arange(30, 60, 10, dtype="int32")); () }
+    def @main(%n: int32) { LookupTableFindV2(@table(), %n, -1) })",
+                4),
+            Numbers{40});
+}
+
+TEST(Loops, TheTestMayBeForTheExit) {
+  constexpr auto kSum =
+      R"(def @sum(%i, %total) { if (equal(%i, 0)) { %total } else { @sum(subtract(%i, 1), add(%total, %i)) } }
+    def @main(%n: int32) { @sum(%n, 0) })";
+  EXPECT_EQ(run(kSum, 100), Numbers{5050});
+  EXPECT_EQ(run(kSum, 0), Numbers{0});
+}
+
+TEST(Loops, MayHaveSeveralCallsAndSeveralExits) {
+  constexpr auto kCollatz = R"(def @steps(%x, %count) {
+      if (equal(%x, 1)) { %count } else {
+        let %next = add(%count, 1);
+        if (greater(%next, 50)) { negative(%x) }
+        else if (equal(mod(%x, 2), 0)) { @steps(divide(%x, 2), %next) }
+        else { @steps(add(multiply(%x, 3), 1), %next) } } }
+    def @main(%n: int32) { @steps(%n, 0) })";
+  EXPECT_EQ(run(kCollatz, 6), Numbers{8});
+  EXPECT_EQ(run(kCollatz, 1), Numbers{0});
+  EXPECT_EQ(run(kCollatz, 27), Numbers{-566});
+}
+
+TEST(Loops, MayWorkBeforeTheyTest) {
+  EXPECT_EQ(run(R"(def @f(%x) { %0 = multiply(%x, 2); if (less(%0, 100)) { @f(%0) } else { (%x, %0) } }
+    def @main(%n: int32) { @f(%n) })",
+                3),
+            (Numbers{96, 192}));
+}
+
+TEST(Loops, FunctionsMayCallEachOther) {
+  constexpr auto kParity = R"(def @even(%x) { if (equal(%x, 0)) { True } else { @odd(subtract(%x, 1)) } }
+    def @odd(%x) { if (equal(%x, 0)) { False } else { @even(subtract(%x, 1)) } }
+    def @main(%n: int32) { @even(%n) })";
+  EXPECT_EQ(run(kParity, 10), Numbers{1});
+  EXPECT_EQ(run(kParity, 7), Numbers{0});
+}
+
+TEST(Loops, NestAndSwapTheirState) {
+  EXPECT_EQ(run(R"(def @main(%n: int32) {
+      let %outer = fn (%i, %pair) {
+        let %inner = fn (%j, %a, %b) { if (less(%j, %i)) { %inner(add(%j, 1), %b, add(%a, %b)) } else { (%a, %b) } };
+        if (less(%i, %n)) { %outer(add(%i, 1), %inner(0, %pair.0, %pair.1)) } else { %pair } };
+      %outer(0, (0, 1)) })",
+                5),
+            (Numbers{55, 89}));
+}
+
+TEST(Relax, IndentationIsNotNeeded) {
+  constexpr auto kSign = R"([12:00] pass.cc:7: @R.function
+def sign(n: R.Tensor((), "int32")):
+if n < R.const(0):
+r = R.const(-1)
+else:
+if n > R.const(0):
+r = R.const(1)
+else:
+r = n
+t = r * R.const(10)
+return t)";
+  EXPECT_EQ(run(kSign, -4), Numbers{-10});
+  EXPECT_EQ(run(kSign, 4), Numbers{10});
+}
+
+TEST(Tvm, MistakesAreLocated) {
+  const auto fails = [](std::string_view text, std::initializer_list<std::string_view> parts) {
+    return rejects([&] { run(text, 1); }, parts);
+  };
+  EXPECT_TRUE(fails("def @main(%n: int32) {\n%3 = add(%n, 1f); %3 }", {"node '%3'", "int32 and float32"}));
+  EXPECT_TRUE(
+      fails("def @main(%n: int32) { %3 = add(%n, (%n, %n)); %3 }", {"node '%3'", "tuple where a tensor"}));
+  EXPECT_TRUE(fails("\n@R.function\ndef f(n: R.Tensor, n: R.Tensor):\n return n", {"line 3", "named 'n'"}));
+  EXPECT_TRUE(fails("def @main(%n: int32) {\n\nabs(%m) }", {"line 3", "'m' is not defined"}));
+  EXPECT_TRUE(fails("def @main(%n: int32) {\n(%n, %n).2 }", {"line 2", "no field 2"}));
+  EXPECT_TRUE(fails("def @main(%n: int32) { abs(%n", {"the file ends"}));
+  EXPECT_TRUE(fails("def @a() { 1 } def @b() { 2 }", {"a, b", "--function"}));
+  EXPECT_TRUE(fails(R"({"nodes": [], "arg_nodes": [], "heads": []})", {"compiled graph.json", "save_json"}));
+  EXPECT_TRUE(fails(R"({"root": 1, "nodes": [{"type_key": ""}, {"type_key": "ffi.Map"}]})", {"0.21"}));
+}
+
+TEST(Tvm, WhatCannotRunIsSplitAndExplained) {
+  const auto check = [](std::string_view text, std::string_view region,
+                        std::initializer_list<std::string_view> parts) {
+    EXPECT_TRUE(mentions(to_text(plan_of(load(text))), {region}));
+    EXPECT_TRUE(rejects([&] { run(text, 1); }, parts));
+  };
+  check("def @main(%n: int32) { if (less(%n, 2)) { 1 } else { multiply(%n, @main(subtract(%n, 1))) } }",
+        "main.if0.else", {"recursive_call", "last thing"});
+  check(R"(type List[A] { Cons(A, List[A]), Nil, }
+    def @main(%n: int32) { match (Cons(%n, Nil)) { Cons(%head, _) => { abs(%head) }, Nil => { 0 }, } })",
+        "main.if0.then", {"Cons", "algebraic"});
+  check("def @main(%n: int32) { mystery(%n, meta[relay.Constant][4], gain=2) }", "main.entry",
+        {"mystery", "meta[relay.Constant][4]", "astext"});
+  check(R"(@I.ir_module
+class Module:
+    @T.prim_func
+    def kernel(a: T.handle):
+        for i in range(4): T.evaluate(0)
+    @R.function
+    def main(n: R.Tensor((), "int32")):
+        cls = Module
+        y = R.call_tir(cls.kernel, (n,), out_sinfo=R.Tensor((4,), "int32"))
+        return y)",
+        "main.entry", {"call_tir", "LegalizeOps"});
+}
+
+TEST(Tvm, AnAnnotationIsAPinThatAConfigOverrides) {
+  for (const char* text :
+       {"def @main(%n: int32) { abs(on_device(negative(%n), virtual_device=VirtualDevice(device_type=2, "
+        "virtual_device_id=1, target=Target(kind='cuda', keys={'cuda', 'gpu'})))) }",
+        "@R.function\ndef main(n: R.Tensor((), 'int32')):\n a = R.negative(n)\n"
+        " b = R.hint_on_device(a, R.device(device_type=2, index=1))\n return R.abs(b)"}) {
+    EXPECT_TRUE(mentions(to_text(plan_of(load(text))), {"cuda:1", "annotation", "main.entry.part1"}));
+    EXPECT_FALSE(mentions(to_text(plan_of(load(text), {.places = {"main=cpu"}})), {"cuda"}));
+  }
+}
+
+TEST(Tvm, ParamsMakeInputsConstant) {
+  const fs::path folder = kSaved / "relay_control_text";
+  const auto got =
+      interpret(api::load_model(folder / "model.relay", {.weights = {folder / "inputs.params"}}), {});
+  EXPECT_EQ(got[0].tensor,
+            interpret(api::load_model(folder / "model.relay"), formats::load_tensors(folder / "in_0.npz"))[0]
+                .tensor);
+  const Scratch scratch;
+  const std::string cut = scratch.write("cut.params", read_file(folder / "inputs.params").substr(0, 90));
+  EXPECT_TRUE(rejects([&] { formats::load_tensors(cut); }, {"cut.params", "cut short"}));
+}
+
+TEST(Tvm, ExportedRegionsReadBackAndRun) {
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(kSaved)) {
+    if (entry.path().stem() != "model") continue;
+    SCOPED_TRACE(entry.path().string());
+    const api::Model model = api::load_model(entry.path());
+    const auto inputs = formats::load_tensors(entry.path().parent_path() / "in_0.npz");
+    const auto want = interpret(model, inputs);
+    for (const formats::Format format : {model.format, formats::Format::Json}) {
+      for (const std::optional<int> depth : {std::optional<int>(), std::optional(1)}) {
+        const Scratch scratch;
+        place::export_plan(plan_of(model, {.depth = depth}), scratch.path(), format);
+        const auto got = interpret(api::load_model(scratch / "plan.json"), inputs);
+        ASSERT_EQ(got.size(), want.size());
+        for (std::size_t i = 0; i < want.size(); ++i)
+          EXPECT_TRUE(got[i].tensor == want[i].tensor) << want[i].name;
+      }
+    }
+  }
+}
+
+TEST(Tvm, LongChainsNeedNoStack) {
+  constexpr int kLength = 100'000;
+  std::string lets = "def @main(%x0: int32) {";
+  std::string calls = "def @main(%x: int32) { %0 = %x;";
+  std::string relax = "@R.function\ndef main(x: R.Tensor):\n";
+  std::string saved = R"({"root": 1, "nodes": [{"type_key": ""},
+    {"type_key": "relay.Function", "attrs": {"params": "2", "body": "5"}}, {"type_key": "Array", "data": [3]},
+    {"type_key": "relay.Var"}, {"type_key": "Op", "repr_str": "abs"},)";
+  for (int i = 1; i <= kLength; ++i) {
+    lets += fmt::format("let %x{} = abs(%x{});", i, i - 1);
+    calls += fmt::format("%{} = abs(%{});", i, i - 1);
+    relax += " x = R.abs(x)\n";
+    saved += fmt::format(
+        R"({{"type_key": "relay.Call", "attrs": {{"op": "4", "args": "{}"}}}}, {{"type_key": "Array", "data": [{}]}},)",
+        (2 * i) + 4, i < kLength ? (2 * i) + 5 : 3);
+  }
+  saved.back() = ']';
+  for (const std::string& text :
+       {lets + "%x100000 }", calls + "%100000 }", relax + " return x", saved + "}"}) {
+    EXPECT_EQ(load(text).graph->node_count, kLength);
+  }
+  EXPECT_TRUE(rejects([] { load("def @main() { " + std::string(kLength, '(')); }, {"nested more than"}));
+}
+
+}  // namespace
+}  // namespace cleave
