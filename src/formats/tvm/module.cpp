@@ -11,7 +11,7 @@ namespace {
 using Kind = Term::Kind;
 
 template <typename T>
-T attribute_or(const Term& term, std::string_view name, T fallback) {
+T attribute_or(const Term& term, std::string_view name, const T& fallback) {
   const auto found = term.attributes.find(name);
   const T* value = found == term.attributes.end() ? nullptr : std::get_if<T>(&found->second);
   return value != nullptr ? *value : fallback;

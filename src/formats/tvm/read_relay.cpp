@@ -138,7 +138,7 @@ class Parser : RelaySyntax {
     if (peek() != '%') return std::nullopt;
     const Cursor start = in;
     in.take(1);
-    const std::string name(in.take(peek_name().size()));
+    std::string name(in.take(peek_name().size()));
     if (accept("=")) return name;
     in = start;
     return std::nullopt;

@@ -42,6 +42,7 @@ std::optional<std::vector<graph::Size>> sizes_of(const Expression& type, const E
   if (list != nullptr && list->calls("R.shape") && !list->items.empty()) list = list->items.data();
   if (list != nullptr && list->kind == Kind::List) {
     std::vector<graph::Size> sizes;
+    sizes.reserve(list->items.size());
     for (const Expression& size : list->items) sizes.push_back(size_of(size, symbols));
     return sizes;
   }
@@ -130,6 +131,7 @@ std::optional<graph::Attribute> relax_attribute(const Expression& value) {
     if (const auto real = parse_real(value.text)) return *real;
   }
   std::vector<graph::Attribute> items;
+  items.reserve(value.items.size());
   for (const Expression& item : value.items) items.push_back(relax_attribute(item).value_or("None"));
   if (value.kind == Kind::List) return list_attribute(items);
   const auto integer = [&](std::size_t i) {

@@ -210,7 +210,7 @@ std::optional<graph::Attribute> RelaySyntax::value(Attributes& owner) {
 }
 
 std::optional<graph::Attribute> RelaySyntax::word_value(Attributes& owner) {
-  const std::string name = word();
+  std::string name = word();
   if (name == "True" || name == "False") return std::int64_t{name == "True" ? 1 : 0};
   if (name == "None" || name == "nullptr") return std::nullopt;
   if (name == "meta") {

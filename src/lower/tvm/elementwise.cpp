@@ -14,30 +14,24 @@ Outputs unary(const Site& s) {
   return kFormula(s[0]);
 }
 
+void expect_pair(const Site& s) {
+  expect_inputs(s, 2);
+  if (s[0].dtype() == s[1].dtype()) return;
+  reject("the element types {} and {} differ; cast one of the arguments", name_of(s[0].dtype()),
+         name_of(s[1].dtype()));
+}
+
 template <Expr (*kFormula)(Expr, Expr)>
 Outputs binary(const Site& s) {
-  expect_inputs(s, 2);
-  if (s[0].dtype() != s[1].dtype()) {
-    reject("the element types {} and {} differ; cast one of the arguments", name_of(s[0].dtype()),
-           name_of(s[1].dtype()));
-  }
+  expect_pair(s);
   return kFormula(s[0], s[1]);
 }
 
 template <ScalarOp kOp>
-Expr map_one(Expr x) {
-  return ir::map(kOp, {x});
+Outputs primitive(const Site& s) {
+  arity(kOp) == 1 ? expect_inputs(s, 1) : expect_pair(s);
+  return ir::map(kOp, s.tensors());
 }
-
-template <ScalarOp kOp>
-Expr map_two(Expr a, Expr b) {
-  return ir::map(kOp, {a, b});
-}
-
-template <ScalarOp kOp>
-constexpr auto kUnary = unary<map_one<kOp>>;
-template <ScalarOp kOp>
-constexpr auto kBinary = binary<map_two<kOp>>;
 
 template <ScalarOp kOp>
 Expr rounding(Expr x) {
@@ -116,23 +110,23 @@ Family elementwise_rules() {
   using enum ScalarOp;
   constexpr auto kWide = Rule::kWide;
   Rules both{
-      {"abs", kUnary<Abs>, ""},
-      {"acos", kUnary<Acos>, ""},
-      {"add", kBinary<Add>, ""},
-      {"asin", kUnary<Asin>, ""},
-      {"atan", kUnary<Atan>, ""},
-      {"bitwise_and", kBinary<And>, ""},
-      {"bitwise_not", kUnary<Not>, ""},
-      {"bitwise_or", kBinary<Or>, ""},
-      {"bitwise_xor", kBinary<Xor>, ""},
+      {"abs", primitive<Abs>, ""},
+      {"acos", primitive<Acos>, ""},
+      {"add", primitive<Add>, ""},
+      {"asin", primitive<Asin>, ""},
+      {"atan", primitive<Atan>, ""},
+      {"bitwise_and", primitive<And>, ""},
+      {"bitwise_not", primitive<Not>, ""},
+      {"bitwise_or", primitive<Or>, ""},
+      {"bitwise_xor", primitive<Xor>, ""},
       {"ceil", unary<rounding<Ceil>>, ""},
       {"copy", unary<same>, ""},
-      {"cos", kUnary<Cos>, ""},
-      {"cosh", kUnary<Cosh>, ""},
-      {"divide", kBinary<Div>, ""},
-      {"equal", kBinary<Equal>, ""},
-      {"erf", kUnary<Erf>, ""},
-      {"exp", kUnary<Exp>, ""},
+      {"cos", primitive<Cos>, ""},
+      {"cosh", primitive<Cosh>, ""},
+      {"divide", primitive<Div>, ""},
+      {"equal", primitive<Equal>, ""},
+      {"erf", primitive<Erf>, ""},
+      {"exp", primitive<Exp>, ""},
       {"floor", unary<rounding<Floor>>, ""},
       {"floor_divide", binary<floor_divide>, ""},
       {"floor_mod", binary<modulo>, ""},
@@ -140,37 +134,37 @@ Family elementwise_rules() {
       {"greater", binary<greater>, ""},
       {"greater_equal", binary<greater_equal>, ""},
       {"isnan", unary<is_nan>, ""},
-      {"left_shift", kBinary<ShiftLeft>, ""},
-      {"less", kBinary<Less>, ""},
-      {"less_equal", kBinary<LessEqual>, ""},
-      {"log", kUnary<Log>, ""},
+      {"left_shift", primitive<ShiftLeft>, ""},
+      {"less", primitive<Less>, ""},
+      {"less_equal", primitive<LessEqual>, ""},
+      {"log", primitive<Log>, ""},
       {"log10", unary<logarithm<10>>, "", kWide},
       {"log2", unary<logarithm<2>>, "", kWide},
       {"logical_and", binary<logical<And>>, ""},
       {"logical_not", unary<logical_not>, ""},
       {"logical_or", binary<logical<Or>>, ""},
       {"logical_xor", binary<logical<Xor>>, ""},
-      {"maximum", kBinary<Max>, ""},
-      {"minimum", kBinary<Min>, ""},
-      {"mod", kBinary<Rem>, ""},
-      {"multiply", kBinary<Mul>, ""},
-      {"negative", kUnary<Neg>, ""},
+      {"maximum", primitive<Max>, ""},
+      {"minimum", primitive<Min>, ""},
+      {"mod", primitive<Rem>, ""},
+      {"multiply", primitive<Mul>, ""},
+      {"negative", primitive<Neg>, ""},
       {"nn.dropout", dropout, "rate"},
       {"nn.prelu", prelu, "axis"},
       {"nn.relu", unary<relu>, ""},
       {"not_equal", binary<not_equal>, ""},
       {"ones_like", filled_like<1>, "dtype"},
       {"power", [](const Site& s) -> Outputs { return as_onnx(s, "Pow", {s[0], s[1]}); }, ""},
-      {"right_shift", kBinary<ShiftRight>, ""},
+      {"right_shift", primitive<ShiftRight>, ""},
       {"rsqrt", unary<rsqrt>, "", kWide},
-      {"sigmoid", kUnary<Sigmoid>, ""},
+      {"sigmoid", primitive<Sigmoid>, ""},
       {"sign", [](const Site& s) -> Outputs { return as_onnx(s, "Sign", {s[0]}); }, ""},
-      {"sin", kUnary<Sin>, ""},
-      {"sinh", kUnary<Sinh>, ""},
-      {"sqrt", kUnary<Sqrt>, ""},
-      {"subtract", kBinary<Sub>, ""},
-      {"tan", kUnary<Tan>, ""},
-      {"tanh", kUnary<Tanh>, ""},
+      {"sin", primitive<Sin>, ""},
+      {"sinh", primitive<Sinh>, ""},
+      {"sqrt", primitive<Sqrt>, ""},
+      {"subtract", primitive<Sub>, ""},
+      {"tan", primitive<Tan>, ""},
+      {"tanh", primitive<Tanh>, ""},
       {"where", [](const Site& s) -> Outputs { return select(cast(s[0], DType::Bool), s[1], s[2]); }, ""},
       {"zeros_like", filled_like<0>, "dtype"},
   };

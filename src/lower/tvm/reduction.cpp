@@ -20,8 +20,8 @@ Axes reduced_axes(const Site& s) {
 /// `kept` has size 1 along the reduced axes.
 Expr finish(const Site& s, Expr kept) {
   if (s.flag("keepdims")) return kept;
-  const Axes axes = reduced_axes(s);
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) kept = pick(kept, *axis, 0);
+  int dropped = 0;
+  for (const int axis : reduced_axes(s)) kept = pick(kept, axis - dropped++, 0);
   return kept;
 }
 

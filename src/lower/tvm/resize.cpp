@@ -54,7 +54,7 @@ Expr nearest(const Sampling& how, Expr at) {
 }
 
 Expr resample(const Sampling& how, Expr x, int axis, Expr at) {
-  const Dim size = x.size(axis);
+  const Dim& size = x.size(axis);
   if (how.method == "nearest_neighbor")
     return take(x, source_of(Border::Edge, cast(nearest(how, at), DType::I64), size), axis);
   Taps taps = how.method == "linear" ? linear_taps(at) : cubic_taps(at, how.cubic_alpha);

@@ -72,7 +72,7 @@ Outputs pool(const Site& s) {
 
 /// Cell `i` of `cells` covers `floor(i * size / cells)` up to `ceil((i + 1) * size / cells)`.
 Expr pool_into_cells(Expr x, int axis, const Dim& cells, bool average) {
-  const Dim size = x.size(axis);
+  const Dim& size = x.size(axis);
   const auto collapse = [&](Expr all) {
     return reduce(average ? ReduceOp::Sum : ReduceOp::Max, all, {axis + 1});
   };
