@@ -13,13 +13,16 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-w"]
+# Version 22 skips the system's headers, which makes it nearly three times as fast.
+PROGRAM = "clang-tidy-22" if shutil.which("clang-tidy-22") else "clang-tidy-19"
+TIDY = [PROGRAM, "--quiet", "--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-w"]
 
 
 def project_files(source: Path, flags: list[str]) -> list[Path]:
@@ -35,6 +38,7 @@ def project_files(source: Path, flags: list[str]) -> list[Path]:
 
 def key_of(source: Path, command: str, setup: str) -> str:
     parts = [setup, command]
+    parts += [config.read_text() for config in ROOT.glob("*/.clang-tidy") if config.parent in source.parents]
     for file in project_files(source, shlex.split(command)):
         parts += [str(file), file.read_text()]
     return hashlib.sha256("\0".join(parts).replace(str(ROOT), "").encode()).hexdigest()
