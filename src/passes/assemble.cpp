@@ -109,6 +109,7 @@ class Assembler {
 
   runtime::Call call_step(const Instruction& instruction, const ir::Call& call) const {
     std::vector<Shape> shapes;
+    shapes.reserve(instruction.operands.size());
     for (const ValueId operand : instruction.operands) shapes.push_back(shape(operand));
     return {call.routine,        slots(instruction.operands), shapes,
             instruction.results, instruction.symbols,         origin_of(function_, instruction)};
@@ -129,6 +130,8 @@ class Assembler {
     const auto side = [&](const ir::Block& block) {
       runtime::Block result{.steps = steps_of(block), .results = slots(block.results)};
       for (std::size_t i = 0; i < block.results.size(); ++i) {
+        if (const ir::DeviceId device = devices_[result.results[i]]; device != ir::kHost)
+          devices_[instruction.results[i]] = device;
         assign_sizes(instruction, shape(instruction.results[i]), shape(block.results[i]), result.assignments);
       }
       return result;
@@ -158,6 +161,7 @@ class Assembler {
     loop.next_predicate = unless_true(body.results[0]);
     for (std::size_t i = 0; i < state_count; ++i) {
       loop.results.push_back(instruction.results[i]);
+      devices_[instruction.results[i]] = devices_[body.parameters[i]] = devices_[slot(yielded[i])];
       assign_sizes(instruction, shape(body.parameters[i]), shape(initial[i]), loop.first_assignments);
       assign_sizes(instruction, shape(body.parameters[i]), shape(yielded[i]), loop.body.assignments);
     }
@@ -191,7 +195,7 @@ class Assembler {
 
   const ir::Function& function_;
   std::vector<Storage> storage_;
-  /// Where each value's instruction is placed.
+  /// Where each value is made, or for the results of branches and loops, is likely to be.
   std::vector<ir::DeviceId> devices_;
   runtime::Program program_;
   std::vector<kernel::Kernel> kernels_;
