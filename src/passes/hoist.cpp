@@ -31,9 +31,10 @@ bool fits_whatever_the_sizes(const ir::Function& function, const ir::Instruction
   const Shape& operand = function.type(instruction.operands[0]).shape;
   if (instruction.is<ir::Reshape>()) return product(result) == product(operand);
   const auto* view = instruction.as<ir::View>();
-  return view == nullptr || std::ranges::equal(view->coordinates, operand, [&](const ir::Coordinate& coordinate, const Dim& size) {
-           return is_within(coordinate, result, size);
-         });
+  return view == nullptr || std::ranges::equal(view->coordinates, operand,
+                                               [&](const ir::Coordinate& coordinate, const Dim& size) {
+                                                 return is_within(coordinate, result, size);
+                                               });
 }
 
 /// Appends the invariant instructions to `before`.

@@ -94,7 +94,7 @@ void Resolver::expand(const Choice& choice, Expansion& expansion) {
 }
 
 std::string Resolver::spell_in_full(const std::string& written) {
-  const std::string word = is_reserved(lower_case(written)) ? lower_case(written) : written;
+  std::string word = is_reserved(lower_case(written)) ? lower_case(written) : written;
   if (word == "cpu" || word == "cpu:0") return "cpu";
   if (word == "gpu") return word;
   if (word == "auto") unsupported("the device 'auto' is not supported yet. Name one, such as cpu or gpu");

@@ -1,5 +1,7 @@
 #include "tensor/shape.h"
 
+#include <ranges>
+
 #include "support/text.h"
 
 namespace cleave {
@@ -65,10 +67,10 @@ std::string Message::render(std::span<const std::int64_t> symbol_values) const {
   // Filled from the end, because the start of a message holds users' names, which may contain braces.
   std::string result = text;
   std::size_t position = result.size();
-  for (auto value = values.rbegin(); value != values.rend(); ++value) {
+  for (const Dim& value : std::views::reverse(values)) {
     position = result.rfind("{}", position);
     if (position == std::string::npos) break;
-    result.replace(position, 2, std::to_string(value->evaluate(symbol_values)));
+    result.replace(position, 2, std::to_string(value.evaluate(symbol_values)));
   }
   return result;
 }

@@ -133,7 +133,8 @@ TEST(Engine, CopiesNothingForTheUntakenBranch) {
          "else": {"nodes": [], "outputs": ["x"]}}],
       "outputs": ["y"]}}})"));
   runtime::Plugins plugins;
-  Engine engine(graph, {.devices = {nullptr, plugins.open("opencl:0")}, .placement = {1, 0, 0}, .count = true});
+  Engine engine(graph,
+                {.devices = {nullptr, plugins.open("opencl:0")}, .placement = {1, 0, 0}, .count = true});
   const auto downloads_after = [&](int flag) {
     engine.run(std::vector{Tensor(DType::F32, {2}), Tensor::from_integers(DType::Bool, {}, {flag})});
     return std::ranges::count(engine.counts().transfers, "remote", &Counts::Transfer::value);

@@ -79,7 +79,8 @@ TEST(Layout, TransposesCoverRaggedSquares) {
     Sketch sketch;
     const Expr x = sketch.input(to_shape(shape));
     const Expr turned = transpose(x, {0, 2, 1});
-    sketch.finish({turned, transpose(x, {2, 0, 1}) + sketch.weights({shape[2], shape[0], shape[1]}), cast(turned, DType::F16)});
+    sketch.finish({turned, transpose(x, {2, 0, 1}) + sketch.weights({shape[2], shape[0], shape[1]}),
+                   cast(turned, DType::F16)});
     EXPECT_TRUE(sketch.matches_interpreter()) << to_string(shape);
   }
 }
@@ -110,8 +111,9 @@ TEST(Hoisting, InvariantsLeaveTheLoopUnlessTheyCanFail) {
 TEST(Hoisting, WhatIsInBoundsOnlyOnceTheLoopStartsStaysInside) {
   Sketch sketch({0});
   const Expr rows = sketch.input({Symbol{0}, 4});
-  sketch.finish(loop(sketch.builder, {.trips = rows.size(0)}, {sketch.input({4})},
-                     [&](const Dim&, const Exprs& state) { return Step{.state = {state[0] + abs(pick(rows, 0, 0))}}; }));
+  sketch.finish(loop(
+      sketch.builder, {.trips = rows.size(0)}, {sketch.input({4})},
+      [&](const Dim&, const Exprs& state) { return Step{.state = {state[0] + abs(pick(rows, 0, 0))}}; }));
   EXPECT_EQ(sketch.assembly().kernels.size(), 1);
   EXPECT_EQ(sketch.run()[0], sketch.inputs[1]);
 }

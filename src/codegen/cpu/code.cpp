@@ -299,7 +299,8 @@ Val Code::concat(Val a, Val b) {
 }
 
 Val Code::shuffle(Val a, Val b, std::span<const int> picks) {
-  return state_->wrap(state_->ir.CreateShuffleVector(a.raw, b.raw, llvm::ArrayRef(picks.data(), picks.size())), a.type);
+  return state_->wrap(
+      state_->ir.CreateShuffleVector(a.raw, b.raw, llvm::ArrayRef(picks.data(), picks.size())), a.type);
 }
 
 Val Code::any(Val condition) {

@@ -91,8 +91,8 @@ class Code {
   Val splat(Val a, int lanes);
   Val slice(Val a, int first, int lanes);
   Val concat(Val a, Val b);
- /// Lanes of two vectors of one length, counted through both.
- Val shuffle(Val a, Val b, std::span<const int> picks);
+  /// Lanes of two vectors of one length, counted through both.
+  Val shuffle(Val a, Val b, std::span<const int> picks);
   Val any(Val condition);
 
   Pointer advance(Pointer pointer, Val elements);
@@ -141,7 +141,9 @@ inline Val operator~(Val a) { return a.code->unary(ir::ScalarOp::Not, a); }
 inline Val equal(Val a, Val b) { return a.code->binary(ir::ScalarOp::Equal, a, b); }
 inline Val select(Val condition, Val a, Val b) { return a.code->select(condition, a, b); }
 /// Of int64s that are not negative, which is cheaper.
-inline Val quotient(Val a, Val b) { return a.code->cast(a.code->cast(a, DType::U64) / a.code->cast(b, DType::U64), DType::I64); }
+inline Val quotient(Val a, Val b) {
+  return a.code->cast(a.code->cast(a, DType::U64) / a.code->cast(b, DType::U64), DType::I64);
+}
 inline Val remainder(Val a, Val b) { return a - quotient(a, b) * b; }
 /// As x86 does them, in one instruction: `b` if either is NaN.
 inline Val smaller(Val a, Val b) { return select(a < b, a, b); }

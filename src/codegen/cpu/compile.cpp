@@ -32,6 +32,7 @@ std::vector<Plan> plan_launches(runtime::Program& program, std::span<const kerne
   Packer packer(program);
   for_each_host_launch(program, [&](runtime::Launch& launch) {
     std::vector<bool> constant;
+    constant.reserve(launch.inputs.size());
     for (const runtime::Slot slot : launch.inputs)
       constant.push_back(program.slots[slot].constant.has_value());
     plans[launch.kernel] = plan_kernel(kernels[launch.kernel], constant, target);
@@ -50,6 +51,7 @@ runtime::KernelNote note_on(const kernel::Kernel& source, const Plan& plan) {
 /// Deals the functions out to one module for each thread.
 Linked build(const std::vector<Writer>& writers, const Target& target, runtime::Workers& workers) {
   std::vector<std::string> names;
+  names.reserve(writers.size());
   for (std::size_t i = 0; i < writers.size(); ++i) names.push_back(fmt::format("cleave_kernel_{}", i));
   std::vector<runtime::Task> modules(std::min<std::size_t>(workers.count(), writers.size()));
   for (int i = 0; i < std::ssize(writers); ++i) modules[i % modules.size()].steps.push_back(i);

@@ -72,7 +72,8 @@ class NestEmitter {
 void emit_tasks(Code& code, const Plan& plan, const Operands& operands) {
   if (const auto* tiling = std::get_if<Tiling>(&plan.shape))
     return emit_tiles(code, plan.kernel, *tiling, operands);
-  if (const auto* squares = std::get_if<Squares>(&plan.shape)) return emit_squares(code, plan.kernel, *squares, operands);
+  if (const auto* squares = std::get_if<Squares>(&plan.shape))
+    return emit_squares(code, plan.kernel, *squares, operands);
   NestEmitter(code, plan.kernel, std::get<Nest>(plan.shape), operands).emit();
 }
 

@@ -131,7 +131,8 @@ Val Evaluator::load(const kernel::Load& load, const Scope& scope) {
     const Val near = code_.load(buffer, first + code_.integer(step == 2 ? 0 : 1 - lanes), lanes);
     const Val far = step == 2 ? code_.load(buffer, first + code_.integer(lanes - 1), lanes) : near;
     std::vector<int> picks(lanes);
-    for (int lane = 0; lane < lanes; ++lane) picks[lane] = step == -1 ? lanes - 1 - lane : (2 * lane) + (2 * lane < lanes ? 0 : 1);
+    for (int lane = 0; lane < lanes; ++lane)
+      picks[lane] = step == -1 ? lanes - 1 - lane : (2 * lane) + (2 * lane < lanes ? 0 : 1);
     return code_.shuffle(near, far, picks);
   }
   const Place where = place(load.offset, scope);
@@ -140,6 +141,7 @@ Val Evaluator::load(const kernel::Load& load, const Scope& scope) {
 
 Val Evaluator::apply(const kernel::Apply& apply, DType type, Scope& scope) {
   std::vector<Val> operands;
+  operands.reserve(apply.operands.size());
   for (const ExprId operand : apply.operands) operands.push_back(scope.values[operand]);
   if (apply.op == ScalarOp::Cast) return code_.cast(operands[0], type);
   if (apply.fault >= 0) report(apply.fault, equal(operands[1], operands[1].like(0)));

@@ -28,7 +28,8 @@ std::set<Slot> find_remote_slots(runtime::Program& program) {
     }
   };
   const auto visit = [&](const Step& step) {
-    if (const auto* launch = step.as<runtime::Launch>(); launch != nullptr && launch->device != runtime::kHost) {
+    if (const auto* launch = step.as<runtime::Launch>();
+        launch != nullptr && launch->device != runtime::kHost) {
       remote.insert(launch->outputs.begin(), launch->outputs.end());
     } else if (const auto* branch = step.as<runtime::Branch>()) {
       pass_on(branch->on_true.results, branch->results);
@@ -50,7 +51,8 @@ std::set<Slot> find_remote_slots(runtime::Program& program) {
 class Judge {
  public:
   /// Kernels that threads would share are accepted only in a loop that threads share instead.
-  Judge(const runtime::Program& program, const std::set<Slot>& remote, bool is_shared) : program_(program), remote_(remote), is_shared_(is_shared) {}
+  Judge(const runtime::Program& program, const std::set<Slot>& remote, bool is_shared)
+      : program_(program), remote_(remote), is_shared_(is_shared) {}
 
   bool accepts(const Step& step, bool outermost) {
     return match(
@@ -68,7 +70,8 @@ class Judge {
         },
         [](const runtime::Call&) { return false; },
         [&](const runtime::Branch& branch) {
-          return reads_only_the_host(step, branch) && accepts(branch.on_true) && accepts(branch.on_false) && are_copyable(branch.results);
+          return reads_only_the_host(step, branch) && accepts(branch.on_true) && accepts(branch.on_false) &&
+                 are_copyable(branch.results);
         },
         [&](const runtime::Loop& loop) {
           return accepts(loop.body) && loop.first_assignments.empty() && are_copyable(loop.results) &&
@@ -86,7 +89,8 @@ class Judge {
            std::ranges::all_of(block.steps, [&](const Step& step) { return accepts(step, false); });
   }
 
-  /// A native function's inputs are all fetched before it starts, but nothing may be copied for an untaken branch.
+  /// A native function's inputs are all fetched before it starts, but nothing may be copied for an untaken
+  /// branch.
   bool reads_only_the_host(const Step& step, const runtime::Branch& branch) const {
     return remote_.empty() || std::ranges::none_of(footprint_of(program_, step).reads, [&](Slot slot) {
              return slot != branch.predicate && remote_.contains(slot);
@@ -132,7 +136,8 @@ std::int64_t independent_iterations(Step& step) {
   return uses_the_frame ? 1 : loop->trips->offset();
 }
 
-void extract_from(const runtime::Program& program, const std::set<Slot>& remote, runtime::Block& block, std::vector<NativeUnit>& units) {
+void extract_from(const runtime::Program& program, const std::set<Slot>& remote, runtime::Block& block,
+                  std::vector<NativeUnit>& units) {
   std::vector<Step> steps;
   for (Step& step : block.steps) {
     const std::int64_t tasks = independent_iterations(step);

@@ -74,7 +74,8 @@ Packer::Packer(runtime::Program& program) : program_(program) {
 void Packer::pack(Plan& plan, runtime::Launch& launch) {
   if (const auto* tiling = std::get_if<Tiling>(&plan.shape)) {
     if (tiling->packed) pack_panels(plan, *tiling, launch);
-  } else if (const auto* nest = std::get_if<Nest>(&plan.shape); nest != nullptr && (nest->folds_lane_by_lane || plan.kernel.axes.empty())) {
+  } else if (const auto* nest = std::get_if<Nest>(&plan.shape);
+             nest != nullptr && (nest->folds_lane_by_lane || plan.kernel.axes.empty())) {
     return;
   }
   pack_for_vectors(plan, launch);
@@ -87,6 +88,7 @@ void Packer::pack_panels(Plan& plan, const Tiling& tiling, runtime::Launch& laun
   const std::int64_t stride = stride_of(load, kernel.axes.back()).offset();
 
   std::vector<Steps> loops;
+  loops.reserve(tiling.batch_axes.size());
   for (const Axis& axis : tiling.batch_axes) loops.push_back(steps_along(load, axis));
   Steps& panels = loops.emplace_back();
   for (std::int64_t first = 0; first < columns; first += tiling.width())

@@ -81,7 +81,8 @@ void choose_block(const Kernel& kernel, Tiling& tiling) {
   const std::optional<std::int64_t> tiles = count_tiles(kernel, tiling).tiles.constant();
   tiling.block_tiles = tiles ? ceil_quotient(*tiles, ceil_quotient(*tiles, most)) : most;
   const std::vector<Axis>& sum = kernel.exprs[kernel.product].as<kernel::Fold>()->axes;
-  tiling.copies_panels = !tiling.packed && tiling.block_tiles >= 4 && extent_of(sum).is_constant() && depth * tiling.width() * element <= kCacheBudget;
+  tiling.copies_panels = !tiling.packed && tiling.block_tiles >= 4 && extent_of(sum).is_constant() &&
+                         depth * tiling.width() * element <= kCacheBudget;
 }
 
 std::optional<Tiling> plan_tiles(const Kernel& kernel, const std::vector<bool>& constant,
@@ -111,24 +112,31 @@ std::optional<Tiling> plan_tiles(const Kernel& kernel, const std::vector<bool>& 
 
 // Squares.
 
-std::optional<Squares> plan_squares(const Kernel& kernel, const std::vector<bool>& constant, const Target& target) {
+std::optional<Squares> plan_squares(const Kernel& kernel, const std::vector<bool>& constant,
+                                    const Target& target) {
   constexpr std::size_t kLongest = 24;  // The expressions are written out for each row.
   constexpr int kLineElements = 16;
-  const auto is_plain = [](const kernel::Expr& expr) { return expr.as<kernel::Fold>() == nullptr && expr.as<kernel::Lookup>() == nullptr; };
-  if (kernel.serial || kernel.independent_axes || kernel.axes.size() < 2 || kernel.exprs.size() > kLongest || !std::ranges::all_of(kernel.exprs, is_plain)) {
+  const auto is_plain = [](const kernel::Expr& expr) {
+    return expr.as<kernel::Fold>() == nullptr && expr.as<kernel::Lookup>() == nullptr;
+  };
+  if (kernel.serial || kernel.independent_axes || kernel.axes.size() < 2 || kernel.exprs.size() > kLongest ||
+      !std::ranges::all_of(kernel.exprs, is_plain)) {
     return std::nullopt;
   }
   const Axis& last = kernel.axes.back();
   const int side = std::min(target.vector_bytes / 4, 8);
   for (const Axis& rows : std::span(kernel.axes).first(kernel.axes.size() - 1)) {
     if (!is_nonnegative(rows.extent - side) || !is_nonnegative(last.extent - side)) continue;
-    Squares squares{.rows = rows, .other_axes = {kernel.axes.begin(), kernel.axes.end() - 1}, .side = side,
+    Squares squares{.rows = rows,
+                    .other_axes = {kernel.axes.begin(), kernel.axes.end() - 1},
+                    .side = side,
                     .band = is_nonnegative(rows.extent - kLineElements) ? kLineElements : side};
     std::erase_if(squares.other_axes, [&](const Axis& axis) { return axis.index == rows.index; });
     for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
       const auto* load = kernel.exprs[id].as<Load>();
       if (load == nullptr || is_packable(kernel, *load, constant) || stride_of(*load, rows) != 1) continue;
-      if (!is_nonnegative(2 - max(stride_of(*load, last), -stride_of(*load, last)))) squares.loads.push_back(id);
+      if (!is_nonnegative(2 - max(stride_of(*load, last), -stride_of(*load, last))))
+        squares.loads.push_back(id);
     }
     if (!squares.loads.empty()) return squares;
   }
@@ -260,8 +268,11 @@ std::string to_string(const Plan& plan) {
                                   nest.folds_lane_by_lane ? "lane by lane" : "across lanes", nest.task_axes,
                                   nest.chunk);
              },
-             [](const Squares& squares) { return fmt::format("  squares of {} down s{}, for {} loads\n", squares.side, squares.rows.index.id, squares.loads.size()); },
- [](const Tiling& tiling) {
+             [](const Squares& squares) {
+               return fmt::format("  squares of {} down s{}, for {} loads\n", squares.side,
+                                  squares.rows.index.id, squares.loads.size());
+             },
+             [](const Tiling& tiling) {
                return fmt::format("  {}tiles of {} by {}, in blocks of {}\n", tiling.packed ? "packed " : "",
                                   tiling.rows, tiling.width(), tiling.block_tiles);
              });

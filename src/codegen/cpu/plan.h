@@ -48,14 +48,14 @@ struct Tiling {
   bool packed = false;
   /// They are too many to stay in cache, so each panel is fetched while the one before it is used.
   bool prefetches = false;
- /// They are not constant, and each task copies its panel to the stack, where its rows lie side by side.
- bool copies_panels = false;
+  /// They are not constant, and each task copies its panel to the stack, where its rows lie side by side.
+  bool copies_panels = false;
 
   int width() const { return vector_count * lanes; }
 };
 
-/// Elementwise work on squares, so that what lies across the last axis is loaded in vectors and turned in registers.
-/// The last square each way is moved back until it is whole.
+/// Elementwise work on squares, so that what lies across the last axis is loaded in vectors and turned in
+/// registers. The last square each way is moved back until it is whole.
 struct Squares {
   /// They are contiguous along `rows`.
   std::vector<kernel::ExprId> loads;

@@ -74,7 +74,7 @@ class TileEmitter {
   void emit_block(const Scope& outer, Val block, Val packed_at, Val column, int vector_count, int lanes) {
     const Scope scope = outer.with_vector(kernel_.axes.back().index, column, vector_count * lanes);
     Pointer panel = tiling_.packed ? code_.advance(operands_.buffers[vectors_.buffer], packed_at)
-                                         : start_of(vectors_, scope);
+                                   : start_of(vectors_, scope);
     along_depth_ = part_along(vectors_.offset, depth_);
     if (tiling_.copies_panels) panel = copy_panel(panel, scope);
     if (tiling_.prefetches) {
@@ -99,7 +99,8 @@ class TileEmitter {
     const DType type = compute_type(source.element);
     const Pointer copy = code_.stack_memory(type, extent_of(depth_).offset() * scope.lanes * size_of(type));
     emit_sum(depth_, scope, [&](const Scope& point) {
-      code_.store(copy, evaluator_.number(along_depth_, point), code_.load(source, evaluator_.number(from, point), scope.lanes));
+      code_.store(copy, evaluator_.number(along_depth_, point),
+                  code_.load(source, evaluator_.number(from, point), scope.lanes));
     });
     return copy;
   }
@@ -201,8 +202,8 @@ class TileEmitter {
   const kernel::Load& scalars_;
   const kernel::Load& vectors_;
   TileCounts counts_;
- /// A step's offset in the panel that is being read.
- Dim along_depth_;
+  /// A step's offset in the panel that is being read.
+  Dim along_depth_;
   std::optional<Lookahead> ahead_;
 };
 

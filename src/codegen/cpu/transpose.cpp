@@ -12,7 +12,8 @@ std::vector<Val> transposed(Code& code, std::vector<Val> vectors) {
     std::vector<Val> zipped;
     for (int i = 0; i < count; ++i) {
       std::vector<int> picks(count);
-      for (int lane = 0; lane < count; ++lane) picks[lane] = ((lane % 2) * count) + ((i % 2) * count / 2) + (lane / 2);
+      for (int lane = 0; lane < count; ++lane)
+        picks[lane] = ((lane % 2) * count) + ((i % 2) * count / 2) + (lane / 2);
       zipped.push_back(code.shuffle(vectors[i / 2], vectors[(i + count) / 2], picks));
     }
     vectors = std::move(zipped);
@@ -23,7 +24,11 @@ std::vector<Val> transposed(Code& code, std::vector<Val> vectors) {
 class SquareEmitter {
  public:
   SquareEmitter(Code& code, const kernel::Kernel& kernel, const Squares& squares, const Operands& operands)
-      : code_(code), kernel_(kernel), squares_(squares), operands_(operands), evaluator_(code, kernel, operands, squares.side, squares.side) {}
+      : code_(code),
+        kernel_(kernel),
+        squares_(squares),
+        operands_(operands),
+        evaluator_(code, kernel, operands, squares.side, squares.side) {}
 
   void emit() {
     const Scope outermost = evaluator_.outermost_scope();
@@ -37,7 +42,8 @@ class SquareEmitter {
       scope.bind_flat(squares_.other_axes, task / bands);
       const Val top = smaller(task % bands * band, rows - band);
       code_.loop(code_.integer(0), columns, squares_.side, [&](Val column) {
-        code_.loop(code_.integer(0), band, squares_.side, [&](Val row) { emit_square(scope, top + row, smaller(column, columns - side)); });
+        code_.loop(code_.integer(0), band, squares_.side,
+                   [&](Val row) { emit_square(scope, top + row, smaller(column, columns - side)); });
       });
     });
   }
@@ -48,11 +54,13 @@ class SquareEmitter {
     const Symbol down = squares_.rows.index;
     std::vector<Scope> rows;
     rows.reserve(squares_.side);
-    for (int row = 0; row < squares_.side; ++row) rows.push_back(scope.with(down, top + code_.integer(row)).with_vector(across, left, squares_.side));
+    for (int row = 0; row < squares_.side; ++row)
+      rows.push_back(scope.with(down, top + code_.integer(row)).with_vector(across, left, squares_.side));
     for (const kernel::ExprId load : squares_.loads) {
       std::vector<Val> columns;
       for (int column = 0; column < squares_.side; ++column) {
-        Scope downward = scope.with(across, left + code_.integer(column)).with_vector(down, top, squares_.side);
+        Scope downward =
+            scope.with(across, left + code_.integer(column)).with_vector(down, top, squares_.side);
         columns.push_back(evaluator_.value(load, downward));
       }
       const std::vector<Val> by_row = transposed(code_, columns);
@@ -70,7 +78,8 @@ class SquareEmitter {
 
 }  // namespace
 
-void emit_squares(Code& code, const kernel::Kernel& kernel, const Squares& squares, const Operands& operands) {
+void emit_squares(Code& code, const kernel::Kernel& kernel, const Squares& squares,
+                  const Operands& operands) {
   SquareEmitter(code, kernel, squares, operands).emit();
 }
 
