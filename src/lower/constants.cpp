@@ -62,18 +62,10 @@ class Watch final : public Lowering {
     Lowering::define(value, is_opaque ? unknown() : std::move(item));
   }
 
-  std::optional<Items> try_apply(const graph::Node& node, const Items& inputs) {
+  std::optional<Items> apply_if_known(const graph::Node& node, const Items& inputs) {
     if (node.blocks.empty() && (std::ranges::any_of(inputs, is_unknown) || !is_understood(graph(), node)))
       return std::nullopt;
-    ir::Scope scope;
-    Items outputs;
-    try {
-      builder().within(scope, [&] { outputs = Lowering::apply(node, inputs); });
-    } catch (const Error&) {
-      return std::nullopt;
-    }
-    builder().splice(std::move(scope));
-    return outputs;
+    return try_apply(node, inputs);
   }
 
   void visit_with_any_arguments(const graph::Block& block) {
@@ -91,7 +83,7 @@ class Watch final : public Lowering {
     for (const graph::Block& block : node.blocks) {
       if (!block.nodes.empty()) reached_[block.nodes[0].id] = false;
     }
-    const std::optional<Items> lowered = try_apply(node, inputs);
+    const std::optional<Items> lowered = apply_if_known(node, inputs);
     reached_[node.id] = true;
     for (const graph::Block& block : node.blocks) {
       // A loop that failed may have been seen in its first iteration only.

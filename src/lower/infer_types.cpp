@@ -82,18 +82,6 @@ class Survey final : public Lowering {
     Lowering::define(value, form.kind == Kind::AnyRank ? unknown() : std::move(item));
   }
 
-  std::optional<Items> try_apply(const graph::Node& node, const Items& inputs) {
-    ir::Scope scope;
-    Items outputs;
-    try {
-      builder().within(scope, [&] { outputs = Lowering::apply(node, inputs); });
-    } catch (const Error&) {
-      return std::nullopt;
-    }
-    builder().splice(std::move(scope));
-    return outputs;
-  }
-
   /// The inputs, with tensors of one rank in place of the first `forgotten` and of those whose rank is
   /// unknown.
   std::optional<Items> stand_ins(const graph::Node& node, Items inputs, std::size_t forgotten, int rank,

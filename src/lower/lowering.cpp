@@ -127,6 +127,18 @@ Items Lowering::split_by_rank(graph::ValueId value, const Path& rest) {
   }
 }
 
+std::optional<Items> Lowering::try_apply(const graph::Node& node, const Items& inputs) {
+  ir::Scope scope;
+  Items outputs;
+  try {
+    builder().within(scope, [&] { outputs = Lowering::apply(node, inputs); });
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  builder().splice(std::move(scope));
+  return outputs;
+}
+
 Items Lowering::apply(const graph::Node& node, Items inputs) {
   const auto opset = graph_.opsets.find(node.domain);
   const Site site{builder_, node, opset == graph_.opsets.end() ? INT64_MAX : opset->second,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,8 @@ class Lowering {
   virtual void define(graph::ValueId value, Item item);
   /// The node's outputs, given its inputs.
   virtual Items apply(const graph::Node& node, Items inputs);
+  /// The same, by this class's own rules. If those refuse the node, nothing is built.
+  std::optional<Items> try_apply(const graph::Node& node, const Items& inputs);
   Item item_of(graph::ValueId value);
 
   const graph::Graph& graph() const { return graph_; }

@@ -81,7 +81,7 @@ Chooser::Verdict Chooser::for_operation(const graph::Node& node, const Decision&
   const Decision* pin = nodes_.match(node.name).winner(node.name);
   if (pin == nullptr) pin = by_op.winner(node.op);
 
-  const Decision* decision = pin != nullptr ? pin : &unpinned(node, region);
+  const Decision* decision = pin != nullptr ? pin : unpinned(node, &region);
   if (decision->device == "cpu" || !machine_.has_kernel || machine_.has_kernel(node, decision->device)) {
     return {.decision = decision, .is_pin = pin != nullptr};
   }
@@ -102,7 +102,7 @@ const Decision& Chooser::for_control(const graph::Node& node, const Decision& re
     if (verdict.lacks_kernel) forced = verdict.decision;
     verdicts.emplace_back(inner, verdict);
   }
-  if (verdicts.empty()) return unpinned(node, region);
+  if (verdicts.empty()) return *unpinned(node, &region);
   const Decision& chosen = forced != nullptr ? *forced : *verdicts.front().second.decision;
   for (const auto& [inner, verdict] : verdicts) {
     if (verdict.decision->device == chosen.device || (forced != nullptr && !verdict.is_pin)) continue;
@@ -115,12 +115,12 @@ const Decision& Chooser::for_control(const graph::Node& node, const Decision& re
   return chosen;
 }
 
-const Decision& Chooser::unpinned(const graph::Node& node, const Decision& region) {
+const Decision* Chooser::unpinned(const graph::Node& node, const Decision* region) {
   const auto kept = config_.saved.nodes.find(node.name);
-  if (region.is_rule) return region;
-  if (kept != config_.saved.nodes.end()) return saved(kept->second);
+  if (region->is_rule) return region;
+  if (kept != config_.saved.nodes.end()) return &saved(kept->second);
   const std::string annotation = graph::note_of(node, graph::kDevice);
-  return annotation.empty() ? region : annotated(annotation);
+  return annotation.empty() ? region : &annotated(annotation);
 }
 
 const Decision& Chooser::annotated(const std::string& device) {

@@ -34,7 +34,7 @@ class Chooser {
 
   Verdict for_operation(const graph::Node& node, const Decision& region);
   const Decision& for_control(const graph::Node& node, const Decision& region);
-  const Decision& unpinned(const graph::Node& node, const Decision& region);
+  const Decision* unpinned(const graph::Node& node, const Decision* region);
   const Decision& saved(const std::string& device);
   const Decision& annotated(const std::string& device);
   const Decision& without_kernel(const graph::Node& node, const std::string& device);

@@ -1,9 +1,9 @@
 #include "formats/tvm/params.h"
 
-#include <array>
 #include <cstring>
 
 #include "formats/tvm/text.h"
+#include "support/base64.h"
 #include "support/error.h"
 
 namespace cleave::formats::tvm {
@@ -11,7 +11,6 @@ namespace {
 
 constexpr std::uint64_t kListMagic = 0xF7E58D4F05049CB7;
 constexpr std::uint64_t kTensorMagic = 0xDD5E40F096B4A13F;
-constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 /// DLPack's codes.
 enum Code : std::uint8_t { kInt = 0, kUnsigned = 1, kFloat = 2, kBrainFloat = 4, kBool = 6 };
@@ -66,35 +65,10 @@ class Reader {
   std::string_view rest_;
 };
 
-std::string from_base64(std::string_view text) {
-  std::array<int, 256> values{};
-  values.fill(-1);
-  for (std::size_t i = 0; i < kDigits.size(); ++i) values.at(kDigits[i]) = static_cast<int>(i);
-  std::string bytes;
-  unsigned bits = 0;
-  unsigned count = 0;
-  for (const char c : text.substr(0, text.find('='))) {
-    const int value = values.at(static_cast<unsigned char>(c));
-    if (value < 0) reject("embedded data is not in base64");
-    bits = (bits << 6U) | static_cast<unsigned>(value);
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes;
-}
-
-std::string to_base64(std::string_view bytes) {
-  std::string text;
-  unsigned bits = 0;
-  unsigned count = 0;
-  for (const char c : bytes) {
-    bits = (bits << 8U) | static_cast<unsigned char>(c);
-    for (count += 8; count >= 6; count -= 6) text += kDigits[(bits >> (count - 6)) & 63U];
-  }
-  if (count > 0) text += kDigits[(bits << (6 - count)) & 63U];
-  return text.append((4 - (text.size() % 4)) % 4, '=');
+std::string embedded_bytes(std::string_view base64) {
+  std::optional<std::string> bytes = from_base64(base64);
+  if (!bytes) reject("embedded data is not in base64");
+  return std::move(*bytes);
 }
 
 Code code_of(DType dtype) {
@@ -121,10 +95,10 @@ std::vector<NamedTensor> parse_params(std::string_view bytes) {
   return tensors;
 }
 
-Tensor decode_tensor(std::string_view base64) { return Reader(from_base64(base64)).tensor(); }
+Tensor decode_tensor(std::string_view base64) { return Reader(embedded_bytes(base64)).tensor(); }
 
 std::string decode_string(std::string_view base64) {
-  return std::string(Reader(from_base64(base64)).counted());
+  return std::string(Reader(embedded_bytes(base64)).counted());
 }
 
 std::string encode_tensor(const Tensor& tensor) {
