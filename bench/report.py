@@ -35,7 +35,8 @@ def setting() -> str:
     model = re.search(r"model name\s*: (.*)", info)
     vectors = " with AVX-512" if "avx512f" in info else " with AVX2" if "avx2" in info else ""
     peers = ", ".join(f"{name} {metadata.version(package)}" for name, package in PACKAGES.items())
-    return f"On {len(os.sched_getaffinity(0))} cores of an {model[1] if model else 'unnamed processor'}{vectors}; {peers}."
+    cores = len(os.sched_getaffinity(0))
+    return f"On {cores} cores of an {model[1] if model else 'unnamed processor'}{vectors}; {peers}."
 
 
 def table(rows: list[Row]) -> str:
