@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from builder import Builder
+from builder import Builder, Spec
 
 F32, I64 = np.float32, np.int64
 Workload = Callable[[Builder], onnx.ModelProto]
@@ -71,7 +71,7 @@ def adam(g: Builder) -> onnx.ModelProto:
     b1, b2 = 0.9, 0.999
     p1 = g.Mul(g.input("beta1_prod", np.array(b1**5, F32)), b1)
     p2 = g.Mul(g.input("beta2_prod", np.array(b2**5, F32)), b2)
-    outputs = {"beta1_prod_new": (p1, (F32, [])), "beta2_prod_new": (p2, (F32, []))}
+    outputs: dict[str, tuple[str, Spec]] = {"beta1_prod_new": (p1, (F32, [])), "beta2_prod_new": (p2, (F32, []))}
     for i, shape in enumerate([(512, 1536), (1536,), (512, 512), (512,), (512, 2048), (2048,), (2048, 512), (512,),
                                (512,), (512,), (512,), (512,)] * 4):
         x, grad, m = (g.input(f"{n}{i}", g.normal(*shape)) for n in ("x", "grad", "m"))
@@ -114,13 +114,16 @@ def skipnet(g: Builder) -> onnx.ModelProto:
         y = conv(g, g.Relu(conv(g, x, cin, cout, 3, stride)), cout, cout, 3, gain=0.2)
         return g.Relu(g.Add(y, x if stride == 1 else conv(g, x, cin, cout, 1, stride)))
 
+    def gated(x: str, width: int, size: int) -> str:
+        score = dense(g, g.Flatten(g.GlobalAveragePool(x)), width, 1)
+        return g.if_(g.Squeeze(g.Greater(score, 0.0), [0, 1]), lambda: [residual(x, width, width, 1)],
+                     lambda: [x], [(F32, [1, width, size, size])])
+
     for stage, width in enumerate((16, 32, 64)):
         x = residual(x, channels, width, 2 if stage else 1)
         channels, size = width, size // (2 if stage else 1)
         for _ in range(5):
-            score = dense(g, g.Flatten(g.GlobalAveragePool(x)), width, 1)
-            x = g.if_(g.Squeeze(g.Greater(score, 0.0), [0, 1]), lambda x=x, w=width: [residual(x, w, w, 1)],
-                      lambda x=x: [x], [(F32, [1, width, size, size])])
+            x = gated(x, width, size)
     return g.model(logits=(dense(g, g.Flatten(g.GlobalAveragePool(x)), 64, 10), (F32, [1, 10])))
 
 
