@@ -99,8 +99,9 @@ class Engine::State {
   }
 
   std::shared_ptr<Variant> variant_for(std::span<const Tensor> inputs) {
-    check_inputs(*graph_, inputs);
+    // A variant admits only what the graph declares, so inputs that have one need no further check.
     if (auto variant = find_variant(inputs)) return variant;
+    check_inputs(*graph_, inputs);
     // Calls that have their variants go on while this one compiles.
     const std::lock_guard compiling(compile_mutex_);
     if (auto variant = find_variant(inputs)) return variant;

@@ -3,38 +3,24 @@
 #include <algorithm>
 #include <map>
 
+#include "api/inputs.h"
 #include "support/error.h"
 #include "support/small_array.h"
 
 namespace cleave::api {
-namespace {
-
-bool has_type(const Tensor& tensor, const graph::Type& type) {
-  const auto fits = [](const graph::Size& size, std::int64_t extent) {
-    const auto* number = std::get_if<std::int64_t>(&size);
-    return number == nullptr || *number < 0 || *number == extent;
-  };
-  return type.dtype.value_or(tensor.dtype()) == tensor.dtype() &&
-         (!type.shape || std::ranges::equal(*type.shape, tensor.shape(), fits));
-}
-
-}  // namespace
 
 void check_inputs(const graph::Graph& graph, std::span<const Tensor> inputs) {
   const std::vector<graph::ValueId>& parameters = graph.body.parameters;
   if (inputs.size() != parameters.size())
     reject("the model takes {} inputs, but {} were given", parameters.size(), inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const graph::Value& input = graph.values[parameters[i]];
-    if (!has_type(inputs[i], input.type)) {
-      reject("input '{}' is {}, but the model takes {}", input.name, describe(inputs[i]),
-             to_string(input.type));
-    }
+    require_fit(graph.values[parameters[i]], graph::type_of(inputs[i]));
   }
 }
 
 bool Signature::admits(std::span<const Tensor> given) const {
   constexpr std::int64_t kUnset = -1;
+  if (given.size() != inputs.size()) return false;
   SmallArray<std::int64_t> storage(examples.size());
   const std::span<std::int64_t> values = storage.span();
   std::ranges::fill(values, kUnset);

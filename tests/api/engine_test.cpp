@@ -57,6 +57,8 @@ TEST(Engine, OutputsShareNoMemoryAndOutliveIt) {
 TEST(Engine, RejectsInputsOfAnotherType) {
   Engine engine(doubling(), {});
   const Tensor scalar(DType::F32, {});
+  for (const int length : {2, 3}) engine.run(inputs(length, 1, 0));  // So that there are variants to try.
+  EXPECT_TRUE(rejects([&] { engine.run(std::vector{Tensor(DType::F32, {2})}); }, {"2 inputs"}));
   EXPECT_TRUE(rejects([&] { engine.run(std::vector{Tensor(DType::I32, {4}), scalar}); },
                       {"'x'", "int32[4]", "float32[n]"}));
   EXPECT_TRUE(rejects([&] { engine.run(std::vector{scalar, scalar}); }, {"'x'", "float32[]"}));
