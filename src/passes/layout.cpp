@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
-#include <ranges>
 #include <tuple>
 #include <utility>
 
@@ -271,16 +270,6 @@ Order row_major(int rank) {
   Order order(rank);
   std::iota(order.begin(), order.end(), 0);
   return order;
-}
-
-Shape strides_of(const Shape& shape, const Order& order) {
-  Shape strides(shape.size());
-  Dim stride = 1;
-  for (const int axis : std::views::reverse(order)) {
-    strides[axis] = stride;
-    stride = stride * shape[axis];
-  }
-  return strides;
 }
 
 Order significant_axes(const Shape& shape, const Order& order) {

@@ -21,9 +21,6 @@ Layouts choose_layouts(ir::Function& function);
 
 Order row_major(int rank);
 
-/// In elements, by axis.
-Shape strides_of(const Shape& shape, const Order& order);
-
 /// `order` without the axes of size 1, whose places make no difference.
 Order significant_axes(const Shape& shape, const Order& order);
 
