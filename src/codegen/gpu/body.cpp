@@ -113,9 +113,15 @@ void Body::spread(Axes axes, Exprs roots, Team team, const Inside& inside) {
     return;
   }
   const std::size_t shared = parallel_prefix(axes, roots);
-  loop("point", "lane", extent_of(axes.first(shared)), team.lanes, [&] {
-    bind(axes.first(shared), "point");
-    visit(axes.subspan(shared), roots, inside);
+  // Every lane makes the same number of trips. If they differ, PoCL 3 miscompiles the loops nested in this
+  // one.
+  const Dim points = extent_of(axes.first(shared));
+  loop("first_point", "0", points, team.lanes, [&] {
+    let("point", "first_point + lane");
+    block(format("if (point < {})", index_(points)), [&] {
+      bind(axes.first(shared), "point");
+      visit(axes.subspan(shared), roots, inside);
+    });
   });
 }
 
