@@ -129,6 +129,8 @@ struct Reduce {
 /// operand. The others are summed over, and are on both. Axes with one label have one size, and no operand
 /// repeats a label. The result's last axis is the one that is vectorised, so a convolution puts its channels
 /// there.
+///
+/// The operands have the result's type, except that an int32 result may come from any two 8-bit integers.
 struct Contract {
   std::vector<int> lhs;
   std::vector<int> rhs;

@@ -7,6 +7,9 @@
 
 namespace cleave::ir {
 
+/// Whether it is an integer of 8 bits, as the factors of an integer product are.
+constexpr bool is_byte(DType dtype) { return dtype == DType::I8 || dtype == DType::U8; }
+
 /// Arithmetic on single elements. Operands share one type, which is the result's unless noted. Integers wrap.
 enum class ScalarOp : std::uint8_t {
   /// Cast converts to the result's type, as `convert` does. A cast to the same type is a copy. So is one
@@ -98,5 +101,11 @@ bool accepts(ScalarOp op, DType dtype);
 /// Round and Sigmoid.
 std::string_view name_of(ScalarOp op);
 std::string_view name_of(ReduceOp op);
+
+/// Whether the op is of those that turn a weight's codes into numbers. They are cheap, and cannot fail.
+constexpr bool can_decode(ScalarOp op) {
+  using enum ScalarOp;
+  return op == Cast || op == Add || op == Sub || op == Mul || op == And || op == Xor || op == ShiftRight;
+}
 
 }  // namespace cleave::ir

@@ -133,7 +133,8 @@ struct Signature {
 
   void operator()(const Contract& op) const {
     takes(2);
-    expect(in[0].dtype == out.dtype && in[1].dtype == out.dtype, "the element types differ");
+    const bool sums_bytes = out.dtype == DType::I32 && is_byte(in[0].dtype) && is_byte(in[1].dtype);
+    expect(sums_bytes || (in[0].dtype == out.dtype && in[1].dtype == out.dtype), "the element types differ");
     std::map<int, Dim> sizes;
     for (int axis = 0; axis < out.rank(); ++axis) sizes[axis] = out.shape[axis];
     for (const auto& [labels, type] : {std::tie(op.lhs, in[0]), std::tie(op.rhs, in[1])}) {

@@ -125,8 +125,8 @@ struct Kernel {
   bool serial = false;
   /// Stores collide only between points that agree in this many outer axes. Only the CPU supports this.
   std::optional<int> independent_axes;
-  /// A sum of `Load * Load`, both with no Lookup, that depends on every axis: a matrix product
-  /// or a convolution. It is then the only Reduction. A backend may tile it, or treat it as any other.
+  /// A matrix product or a convolution, as kernel/product.h describes, that depends on every axis. There is
+  /// then no Reduction outside it. A backend may tile it, or treat it as any other.
   ExprId product = kNoExpr;
   /// If it is set, this Bool does not vary with the last axis, and a backend may skip the points where it is
   /// false. A kernel that corrects a few results of another uses it.

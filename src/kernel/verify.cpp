@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernel/product.h"
 #include "support/error.h"
 #include "support/match.h"
 
@@ -30,8 +31,8 @@ class KernelVerifier {
     });
     const std::vector<std::vector<Symbol>> axes = free_axes(kernel_);
     check_each("store ", kernel_.stores, [&](const Store& store) { check(store, axes); });
-    if (kernel_.product != kNoExpr && !is_product(kernel_.product))
-      bug("its product, e{}, is not a sum of Load * Load", kernel_.product);
+    if (kernel_.product != kNoExpr && (kernel_.product >= checked_ || !product_of(kernel_)))
+      bug("its product, e{}, is not a sum of products of two Loads", kernel_.product);
     if (kernel_.needed != kNoExpr) expect(kernel_.needed, DType::Bool);
   }
 
@@ -143,15 +144,6 @@ class KernelVerifier {
           bug("it varies with s{} outside its reduction", symbol.id);
       }
     }
-  }
-
-  bool is_product(ExprId id) const {
-    const auto* sum = earlier(id).as<Reduction>();
-    if (sum == nullptr || sum->op != ir::ReduceOp::Sum) return false;
-    const auto* term = earlier(sum->operand).as<Apply>();
-    return term != nullptr && term->op == ir::ScalarOp::Mul &&
-           std::ranges::all_of(term->operands,
-                               [&](ExprId factor) { return earlier(factor).as<Load>() != nullptr; });
   }
 
   const Kernel& kernel_;

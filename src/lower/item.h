@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -50,6 +51,8 @@ struct Form {
   bool operator==(const Form&) const = default;
 };
 
+struct Encoding;
+
 /// An item is a value of the graph during lowering: its form, and its parts.
 struct Item {
   Item() = default;
@@ -63,6 +66,8 @@ struct Item {
   Exprs parts;
   /// For a constant whose elements share bytes, this is the vector of those bytes.
   std::optional<Expr> packed;
+  /// For the result of a DequantizeLinear, this says what it was made from, so that a product can read that.
+  std::shared_ptr<const Encoding> encoding;
 };
 
 using Items = std::vector<Item>;

@@ -33,7 +33,8 @@ Items apply_rule(const Rule& rule, Site site) {
   for (Item& input : site.inputs) {
     if (input.form.kind != Kind::Tensor || !is_float(input.form.dtype)) continue;
     narrow = narrow.value_or(input.form.dtype);
-    input = cast(input.tensor(), compute_type(input.form.dtype));
+    if (const DType wide = compute_type(input.form.dtype); wide != input.form.dtype)
+      input = cast(input.tensor(), wide);
   }
   Items outputs = rule.lower(site).items;
   for (Item& output : outputs) {

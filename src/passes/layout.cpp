@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "passes/decodings.h"
 #include "support/match.h"
 
 namespace cleave::passes {
@@ -125,7 +126,10 @@ class Inference {
 class Conformer {
  public:
   Conformer(ir::Function& function, Layouts& orders)
-      : function_(function), orders_(orders), makers_(function.values.size()) {}
+      : function_(function),
+        orders_(orders),
+        makers_(function.values.size()),
+        is_weight_(find_weights(function)) {}
 
   void conform_body() {
     Layouts wanted;
@@ -138,8 +142,6 @@ class Conformer {
   struct Maker {
     ir::DeviceId device = ir::kHost;
     std::int32_t origin = -1;
-    /// It is a constant, or a View of one.
-    bool is_constant = false;
     std::optional<ir::View> view;
     ValueId viewed = -1;
   };
@@ -158,11 +160,10 @@ class Conformer {
   }
 
   void remember(ValueId result, const Instruction& instruction) {
-    makers_[result] = {instruction.device, instruction.origin, instruction.is<ir::Constant>()};
+    makers_[result] = {instruction.device, instruction.origin};
     if (const auto* view = instruction.as<ir::View>()) {
       makers_[result].view = *view;
       makers_[result].viewed = instruction.operands[0];
-      makers_[result].is_constant = makers_[instruction.operands[0]].is_constant;
     }
   }
 
@@ -179,10 +180,26 @@ class Conformer {
       for (std::size_t i = 1; i < operands.size(); ++i) {
         operands[i] = in_order(operands[i], Order(orders_[instruction.results[i - 1]]), done);
       }
-    } else if (const auto* contract = instruction.as<ir::Contract>()) {
-      operands[0] = contiguous_along_vector(instruction, operands[0], contract->lhs, done);
-      operands[1] = contiguous_along_vector(instruction, operands[1], contract->rhs, done);
+    } else if (instruction.is<ir::Contract>()) {
+      conform_factors(instruction, done);
     }
+  }
+
+  /// A contraction loads vectors along its result's last axis. Where it multiplies bytes with packed weights,
+  /// it also loads four neighbouring terms at once.
+  void conform_factors(Instruction& instruction, std::vector<Instruction>& done) {
+    const auto& [lhs, rhs] = *instruction.as<ir::Contract>();
+    std::vector<ValueId>& operands = instruction.operands;
+    const ValueId result = instruction.results[0];
+    const Order axes = significant_axes(function_.type(result).shape, orders_[result]);
+    if (axes.empty()) return;
+    const int column = axes.back();
+    const bool loads_terms = ir::is_byte(function_.type(operands[0]).dtype) && is_weight_[operands[1]] &&
+                             !lhs.empty() && std::ranges::count(lhs, column) == 0 &&
+                             std::ranges::count(rhs, column) != 0;
+    operands[0] =
+        contiguous_along(instruction, operands[0], lhs, loads_terms ? std::ranges::max(lhs) : column, done);
+    operands[1] = contiguous_along(instruction, operands[1], rhs, column, done);
   }
 
   void conform_blocks(Instruction& instruction) {
@@ -196,34 +213,39 @@ class Conformer {
     for (ir::Block& block : instruction.blocks) conform(block, wanted);
   }
 
-  /// A contraction loads vectors along its result's last axis. Transposing the operand for that pays once
-  /// each of its elements is used a few times. Constants are left to the backend, which packs them.
-  ValueId contiguous_along_vector(const Instruction& contract, ValueId operand,
-                                  const std::vector<int>& labels, std::vector<Instruction>& done) {
+  /// Transposing a factor pays once each of its elements is used a few times. Weights are left to the
+  /// backend, which packs them.
+  ValueId contiguous_along(const Instruction& contract, ValueId operand, const std::vector<int>& labels,
+                           int innermost, std::vector<Instruction>& done) {
     constexpr std::int64_t kUsesThatRepayACopy = 4;
     const Shape shape = function_.type(contract.results[0]).shape;
     const Order result_axes = significant_axes(shape, orders_[contract.results[0]]);
-    if (result_axes.empty() || std::ranges::count(labels, result_axes.back()) == 0) return operand;
-    int axis = static_cast<int>(std::ranges::find(labels, result_axes.back()) - labels.begin());
+    if (is_weight_[operand] || std::ranges::count(labels, innermost) == 0) return operand;
+    int axis = static_cast<int>(std::ranges::find(labels, innermost) - labels.begin());
 
     // Of a View and what it shows, the smaller is copied.
     Maker maker = makers_[operand];
     if (maker.view && is_nonnegative(product(function_.type(maker.viewed).shape) -
                                      product(function_.type(operand).shape) - 1))
       maker.view.reset();
-    const ValueId base = maker.view ? maker.viewed : operand;
     if (maker.view) {
       const auto& coordinates = maker.view->coordinates;
       const auto moved =
           std::ranges::find_if(coordinates, [&](const ir::Coordinate& c) { return c.steps[axis] == 1; });
-      if (moved == coordinates.end()) return operand;
-      axis = static_cast<int>(moved - coordinates.begin());
+      if (moved != coordinates.end()) {
+        axis = static_cast<int>(moved - coordinates.begin());
+      } else if (product(function_.type(maker.viewed).shape) == product(function_.type(operand).shape)) {
+        maker.view.reset();
+      } else {
+        return operand;
+      }
     }
+    const ValueId base = maker.view ? maker.viewed : operand;
     Dim reads = product(function_.type(operand).shape);
     for (const int label : result_axes)
       reads = reads * (std::ranges::count(labels, label) == 0 ? shape[label] : 1);
     const Dim size = product(function_.type(base).shape);
-    if (maker.is_constant || is_nonnegative(size * (kUsesThatRepayACopy - 1) - reads)) return operand;
+    if (is_nonnegative(size * (kUsesThatRepayACopy - 1) - reads)) return operand;
 
     Order order = orders_[base];
     std::erase(order, axis);
@@ -251,6 +273,7 @@ class Conformer {
     function_.values.push_back(ir::Value(function_.values[like]));
     orders_.push_back(order);
     makers_.emplace_back();
+    is_weight_.push_back(false);
     instruction.results = {result};
     remember(result, instruction);
     done.push_back(std::move(instruction));
@@ -260,6 +283,7 @@ class Conformer {
   ir::Function& function_;
   Layouts& orders_;
   std::vector<Maker> makers_;
+  std::vector<bool> is_weight_;
 };
 
 }  // namespace

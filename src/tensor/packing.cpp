@@ -13,22 +13,44 @@ void for_each_offset(std::span<const Packing::Loop> loops, std::int64_t offset, 
     for_each_offset(loops.subspan(1), offset + (i * loops[0].stride), action);
 }
 
+/// The places of a column's elements, from that of its first.
+std::vector<std::int64_t> places_in_column(const Packing& packing) {
+  std::vector<std::int64_t> places;
+  std::int64_t count = 0;
+  for_each_offset(packing.depth, 0, [&](std::int64_t place) {
+    places.push_back(place);
+    if (++count % packing.run != 0) return;
+    while (std::ssize(places) % packing.group != 0) places.push_back(place);
+  });
+  return places;
+}
+
 /// Calls `action` with each element's place in the row-major form, in the order of the packed form.
 template <typename Action>
 void for_each_place(const Packing& packing, const Action& action) {
   const std::int64_t stride = packing.columns.stride;
   const std::int64_t width = packing.panel_width;
+  const std::int64_t group = packing.group;
+  const std::vector<std::int64_t> rows = places_in_column(packing);
   for_each_offset(packing.outer, packing.start, [&](std::int64_t matrix) {
     for (std::int64_t panel = 0; panel < packing.panel_count(); ++panel) {
-      const std::int64_t first = std::min(panel * width, packing.columns.extent - width);
-      for_each_offset(packing.depth, matrix + (first * stride), [&](std::int64_t row) {
-        for (std::int64_t column = 0; column < width; ++column) action(row + (column * stride));
-      });
+      const std::int64_t first = matrix + (std::min(panel * width, packing.columns.extent - width) * stride);
+      for (const std::int64_t* row = rows.data(); row != rows.data() + rows.size(); row += group) {
+        for (std::int64_t column = 0; column < width; ++column) {
+          for (std::int64_t i = 0; i < group; ++i) action(first + (column * stride) + row[i]);
+        }
+      }
     }
   });
 }
 
 }  // namespace
+
+std::int64_t Packing::panel_size() const {
+  std::int64_t rows = 1;
+  for (const Loop& loop : depth) rows *= loop.extent;
+  return rows / run * ((run + group - 1) / group) * group * panel_width;
+}
 
 std::vector<Packing::Loop> simplified(const std::vector<Packing::Loop>& loops) {
   std::vector<Packing::Loop> result;
@@ -44,9 +66,8 @@ std::vector<Packing::Loop> simplified(const std::vector<Packing::Loop>& loops) {
 }
 
 Tensor pack(const Tensor& plain, const Packing& packing) {
-  std::int64_t size = packing.panel_count() * packing.panel_width;
+  std::int64_t size = packing.panel_count() * packing.panel_size();
   for (const Packing::Loop& loop : packing.outer) size *= loop.extent;
-  for (const Packing::Loop& loop : packing.depth) size *= loop.extent;
   Tensor packed(plain.dtype(), {size});
   dispatch(plain.dtype(), [&]<typename T>(T) {
     T* to = packed.elements<T>().data();

@@ -29,8 +29,14 @@ struct Packing {
   std::vector<Loop> depth;
   Loop columns;
   std::int64_t panel_width = 1;
+  /// This many neighbours along the depth lie side by side in each column, as dot instructions read them. The
+  /// depth is cut into runs, and each run's last group is filled by repeating its last element.
+  std::int64_t group = 1;
+  std::int64_t run = 1;
 
   std::int64_t panel_count() const { return (columns.extent + panel_width - 1) / panel_width; }
+  /// The number of elements in a panel.
+  std::int64_t panel_size() const;
 
   bool operator==(const Packing&) const = default;
 };

@@ -1,6 +1,7 @@
 #include "tensor/weight.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 
 namespace cleave {
@@ -61,6 +62,12 @@ Tensor Weight::read() {
   return plain_or_rebuilt();
 }
 
+std::int64_t Weight::largest_magnitude() {
+  const std::lock_guard guard(mutex_);
+  if (!largest_magnitude_) largest_magnitude_ = cleave::largest_magnitude(plain_or_rebuilt());
+  return *largest_magnitude_;
+}
+
 bool Weight::is_all_packed() const {
   if (packs_all(forms_.back().first, size_)) return true;
   std::int64_t packed_size = 0;
@@ -101,7 +108,9 @@ Tensor Weight::derive(const std::string& key, FunctionRef<Tensor()> compute) {
 }
 
 Tensor as_weight(const Tensor& tensor) {
-  if (tensor.weight() || tensor.is_packed() || tensor.byte_size() < Weight::kLeastBytes) return tensor;
+  if (tensor.weight() || tensor.byte_size() < Weight::kLeastBytes) return tensor;
+  if (tensor.is_packed())
+    return Tensor::from_packed(tensor.dtype(), tensor.shape(), as_weight(tensor.as_bytes()));
   return Tensor::of_weight(tensor.dtype(), tensor.shape(), std::make_shared<Weight>(tensor));
 }
 
@@ -109,8 +118,21 @@ Tensor derive(const Tensor& source, const std::string& key, FunctionRef<Tensor()
   return source.weight() ? source.weight()->derive(key, compute) : compute();
 }
 
+std::int64_t largest_magnitude(const Tensor& bytes) {
+  if (bytes.weight()) return bytes.weight()->largest_magnitude();
+  const auto of = [](auto elements) {
+    int largest = 0;
+    for (const auto element : elements) largest = std::max(largest, std::abs(element));
+    return largest;
+  };
+  return bytes.dtype() == DType::I8 ? of(bytes.elements<std::int8_t>()) : of(bytes.elements<std::uint8_t>());
+}
+
 Tensor plain_form(const Tensor& tensor) {
-  return tensor.weight() ? tensor.weight()->read().reshaped(tensor.shape()) : tensor;
+  if (!tensor.weight()) return tensor;
+  const Tensor plain = tensor.weight()->read();
+  return tensor.is_packed() ? Tensor::from_packed(tensor.dtype(), tensor.shape(), plain)
+                            : plain.reshaped(tensor.shape());
 }
 
 }  // namespace cleave

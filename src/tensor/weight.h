@@ -38,6 +38,9 @@ class Weight : public std::enable_shared_from_this<Weight> {
   /// Returns them as a vector, which takes memory only while the caller holds it.
   Tensor read();
 
+  /// The largest magnitude among 8-bit integers, which is found once.
+  std::int64_t largest_magnitude();
+
   /// Returns the elements in another order, which is made once. The result keeps the weight alive.
   Tensor packed(const Packing& packing);
   /// Returns a packing that has been made, unless the row-major form is still there to be read.
@@ -63,14 +66,18 @@ class Weight : public std::enable_shared_from_this<Weight> {
   /// Guards the members below.
   std::mutex mutex_;
   std::optional<Tensor> plain_;
+  std::optional<std::int64_t> largest_magnitude_;
   std::vector<std::pair<Packing, Tensor>> forms_;
 };
 
-/// Returns a tensor that stands for a new weight, unless `tensor` is small, packed or one already.
+/// Returns a tensor that stands for a new weight, unless `tensor` is small or one already.
 Tensor as_weight(const Tensor& tensor);
 
 /// Calls `Weight::derive` if `source` stands for a weight, and otherwise just computes the result.
 Tensor derive(const Tensor& source, const std::string& key, FunctionRef<Tensor()> compute);
+
+/// The largest magnitude in a tensor of 8-bit integers.
+std::int64_t largest_magnitude(const Tensor& bytes);
 
 /// Returns the same elements in a tensor that stands for no weight, without pinning any.
 Tensor plain_form(const Tensor& tensor);

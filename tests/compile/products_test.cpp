@@ -62,7 +62,8 @@ std::string assembly_of_a_product(const std::string& triple, const std::string& 
   const Expr a = sketch.input({60, 64});
   sketch.finish({matmul(a, sketch.input({64, 192}))});
   const Target target = named_target(triple, cpu);
-  const Schedule schedule = schedule_kernel(sketch.assembly().kernels.at(0), {false, false}, target);
+  const Schedule schedule =
+      schedule_kernel(sketch.assembly().kernels.at(0), std::vector<std::optional<Tensor>>(2), target);
   return compile_module(target, Output::Assembly, DiskCache(),
                         [&](Code& code) { emit_kernel(code, schedule, "product"); });
 }

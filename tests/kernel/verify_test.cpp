@@ -75,7 +75,7 @@ TEST(VerifyKernel, FindsWrongBuffersAndFaults) {
 }
 
 TEST(VerifyKernel, FindsAFalsePromiseToTheBackends) {
-  EXPECT_TRUE(finds("e4, is not a sum of Load * Load", [](Kernel& k) { k.product = 4; }));
+  EXPECT_TRUE(finds("e4, is not a sum of products", [](Kernel& k) { k.product = 4; }));
   EXPECT_TRUE(finds("not serial", [](Kernel& k) { k.stores[0].combine = ScalarOp::Add; }));
 }
 

@@ -11,6 +11,13 @@ foreach(python ${Python_EXECUTABLE} /usr/bin/python3)
   if(NOT lacks_packages)
     add_test(NAME python COMMAND ${python} -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR} -p *_test.py)
     set_property(TEST python PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python CLEAVE_CACHE_DIR=)
+    if(TARGET cuda_stand_in)
+      add_test(NAME quantized_cuda_stand_in COMMAND ${python} -B -m unittest quantized_test
+               WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+      set_property(TEST quantized_cuda_stand_in PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python
+                   CLEAVE_CACHE_DIR= CLEAVE_TEST_DEVICE=cuda:0 LD_PRELOAD=$<TARGET_FILE:cuda_stand_in>
+                   OCL_ICD_VENDORS=${CMAKE_CURRENT_BINARY_DIR})
+    endif()
     return()
   endif()
 endforeach()

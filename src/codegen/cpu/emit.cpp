@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "codegen/cpu/tiles.h"
+#include "codegen/cpu/tiles/tiles.h"
 #include "codegen/cpu/transpose.h"
 
 namespace cleave::codegen::cpu {

@@ -31,6 +31,17 @@ Dim dense_offset(std::span<const Axis> axes) {
   return offset;
 }
 
+/// The loops of a tiled sum that a Load varies with, outermost first.
+std::vector<Axis> depth_of(const Kernel& kernel, const Tiling& tiling, const Load& load) {
+  std::vector<Axis> axes = kernel.exprs[tiling.sum].as<kernel::Reduction>()->axes;
+  if (tiling.sum != kernel.product) {
+    const std::vector<Axis>& blocks = kernel.exprs[kernel.product].as<kernel::Reduction>()->axes;
+    axes.insert(axes.begin(), blocks.begin(), blocks.end());
+  }
+  std::erase_if(axes, [&](const Axis& axis) { return !load.offset.mentions(axis.index); });
+  return axes;
+}
+
 /// The loops that a Load's offset varies with, outermost first as a nest with its last axis in vectors runs
 /// them. Empty if the offset varies with anything else, or the loops' extents are not constants.
 std::vector<Axis> loops_around(const Kernel& kernel, const Load& load) {
@@ -57,8 +68,8 @@ Packer::Packer(runtime::Program& program) : program_(program) {
 }
 
 void Packer::pack(Schedule& schedule, runtime::Launch& launch) {
-  if (const auto* tiling = std::get_if<Tiling>(&schedule.shape)) {
-    if (tiling->packed) pack_panels(schedule, *tiling, launch);
+  if (auto* tiling = std::get_if<Tiling>(&schedule.shape)) {
+    if (!tiling->packed.empty()) pack_panels(schedule, *tiling, launch);
   } else if (const auto* nest = std::get_if<Nest>(&schedule.shape);
              nest != nullptr && (nest->reduces_lane_by_lane || schedule.kernel.axes.empty())) {
     return;
@@ -66,18 +77,34 @@ void Packer::pack(Schedule& schedule, runtime::Launch& launch) {
   pack_for_vectors(schedule, launch);
 }
 
-void Packer::pack_panels(Schedule& schedule, const Tiling& tiling, runtime::Launch& launch) {
+void Packer::pack_panels(Schedule& schedule, Tiling& tiling, runtime::Launch& launch) {
   Kernel& kernel = schedule.kernel;
-  auto& load = std::get<Load>(kernel.exprs[tiling.vectors].node);
-  const std::vector<Axis>& depth = kernel.exprs[kernel.product].as<kernel::Reduction>()->axes;
-  redirect(kernel, load, launch,
-           {load.offset.offset(), loops_along(load, tiling.batch_axes), loops_along(load, depth),
-            loop_along(load, kernel.axes.back()), tiling.width()});
-
-  // What is left is the offset within one panel. The weights' first order may have kept the sum's loops
-  // apart.
-  load.offset = dense_offset(depth) * tiling.width();
+  const auto load_at = [&](std::size_t i) -> Load& {
+    return std::get<Load>(kernel.exprs[tiling.packed[i].load].node);
+  };
+  std::vector<Packing> packings;
+  for (std::size_t i = 0; i < tiling.packed.size(); ++i) {
+    Load& load = load_at(i);
+    const std::vector<Axis> depth = depth_of(kernel, tiling, load);
+    packings.push_back({load.offset.offset(), loops_along(load, tiling.batch_axes), loops_along(load, depth),
+                        loop_along(load, kernel.axes.back()), tiling.width()});
+    load.offset = dense_offset(depth) * tiling.width();
+  }
+  // The weights' first order may have kept the sum's loops apart.
   kernel::merge_reduction_axes(kernel);
+
+  if (tiling.dots) {
+    std::vector<Axis> depth = depth_of(kernel, tiling, load_at(0));
+    const std::int64_t run = depth.back().extent.offset();
+    packings[0].group = kDotTerms;
+    packings[0].run = run % kDotTerms == 0 ? kDotTerms : run;
+    depth.back().extent = ceil_div(depth.back().extent, kDotTerms) * kDotTerms;
+    load_at(0).offset = dense_offset(depth) * tiling.width();
+  }
+  for (std::size_t i = 0; i < tiling.packed.size(); ++i) {
+    redirect(kernel, load_at(i), launch, packings[i]);
+    tiling.packed[i].panel_size = packings[i].panel_size();
+  }
 }
 
 void Packer::pack_for_vectors(Schedule& schedule, runtime::Launch& launch) {

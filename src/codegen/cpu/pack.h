@@ -22,7 +22,7 @@ class Packer {
   void follow(Schedule& schedule, runtime::Launch& launch);
 
  private:
-  void pack_panels(Schedule& schedule, const Tiling& tiling, runtime::Launch& launch);
+  void pack_panels(Schedule& schedule, Tiling& tiling, runtime::Launch& launch);
   void pack_for_vectors(Schedule& schedule, runtime::Launch& launch);
   void redirect(kernel::Kernel& kernel, kernel::Load& load, runtime::Launch& launch, const Packing& packing);
 

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 
+#include "codegen/cpu/tiles/choose.h"
 #include "support/match.h"
 #include "support/text.h"
 
@@ -16,116 +16,11 @@ using kernel::ExprId;
 using kernel::Kernel;
 using kernel::Load;
 
-/// A size that is not known is taken to be this.
-constexpr std::int64_t kTypicalExtent = 96;
-
-std::int64_t guess(const Dim& extent) { return extent.constant().value_or(kTypicalExtent); }
-std::int64_t ceil_quotient(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
-/// Whether the constant that a Load reads can be laid out anew in the order of the loops.
-bool is_packable(const Kernel& kernel, const Load& load, const std::vector<bool>& constant) {
-  const auto is_parameter = [&](Symbol symbol) { return symbol.id < kernel.parameter_count; };
-  return constant[load.buffer] && std::ranges::none_of(load.offset.symbols(), is_parameter);
-}
-
-// Tiles.
-
-/// Estimates the cycles of one step of the sum, for one tile. The multipliers, the loads or the latency of a
-/// multiply-add set its pace. Of the tiles that keep the multipliers busy, the one that loads least is best.
-double cycles_of_step(const kernel::Processor& processor, int rows, int vectors) {
-  return std::max({rows * vectors / processor.multiply_add_ports, (rows + vectors) / processor.load_ports,
-                   processor.multiply_add_latency}) +
-         (processor.load_overhead * (rows + 2 * vectors));
-}
-
-/// Sets the rows and the vectors of the best tile, of those with `fewest_vectors` to `most_vectors`.
-void search_tiles(std::int64_t row_count, std::int64_t columns, int fewest_vectors, int most_vectors,
-                  const Target& target, Tiling& tiling) {
-  constexpr int kMostRows = 8;  // Each may need a pointer in a register.
-  double best = std::numeric_limits<double>::infinity();
-  for (int rows = 1; rows <= std::min<std::int64_t>(kMostRows, row_count); ++rows) {
-    for (int vectors = fewest_vectors; vectors <= most_vectors && vectors * tiling.lanes <= columns;
-         ++vectors) {
-      if ((rows * vectors) + std::min(rows, vectors) + 1 > target.vector_registers) continue;
-      const std::int64_t tiles =
-          ceil_quotient(row_count, rows) * ceil_quotient(columns, vectors * tiling.lanes);
-      const double cycles = cycles_of_step(target.processor, rows, vectors) * static_cast<double>(tiles);
-      if (cycles >= best) continue;
-      best = cycles;
-      tiling.rows = rows;
-      tiling.vector_count = vectors;
-    }
-  }
-}
-
-void choose_tile(const Kernel& kernel, const Target& target, Tiling& tiling) {
-  constexpr int kMostVectors = 8;
-  const Dim rows = extent_of(tiling.row_axes);
-  const std::int64_t columns = guess(kernel.axes.back().extent);
-  tiling.lanes =
-      static_cast<int>(std::min(target.vector_bytes / size_of(kernel.exprs[kernel.product].type), columns));
-  // A width that is not known may turn out small, and then a wide tile could not be used.
-  const int most_vectors = kernel.axes.back().extent.is_constant() ? kMostVectors : 2;
-  search_tiles(tiling.packed ? kTypicalExtent : guess(rows), columns, 1, most_vectors, target, tiling);
-  if (!tiling.packed) return;
-  // The width of the panels is that for many rows, so that one packed form serves every size.
-  search_tiles(guess(rows), columns, tiling.vector_count, tiling.vector_count, target, tiling);
-  if (tiling.row_axes.size() == 1 && !rows.is_constant()) tiling.few_rows = tiling.rows / 3;
-}
-
-/// If the vectors all fit in cache, each tile of rows goes through every panel, and its results are written
-/// in order. If not, each panel is fetched once for as many rows as fit.
-void choose_block(const Kernel& kernel, const Target& target, Tiling& tiling) {
-  // The rest of the cache is left for the other factor and the results.
-  const std::int64_t cache_budget = target.processor.l2_cache_bytes / 4;
-  const std::int64_t element = size_of(kernel.exprs[kernel.product].type);
-  // Blocks cost little where they are not needed, so a size that is not known is taken to be large.
-  constexpr std::int64_t kLargeExtent = 2048;
-  const std::vector<Axis>& sum = kernel.exprs[kernel.product].as<kernel::Reduction>()->axes;
-  const std::int64_t depth = extent_of(sum).constant().value_or(kLargeExtent);
-  if (depth * kernel.axes.back().extent.constant().value_or(kLargeExtent) * element <= cache_budget) return;
-  tiling.prefetches = tiling.packed;
-  if (tiling.row_axes.empty()) return;
-  // The windows of a convolution overlap, so a row adds less than its depth.
-  const std::int64_t step =
-      guess(stride_of(*kernel.exprs[tiling.scalars].as<Load>(), tiling.row_axes.back()));
-  const std::int64_t row_bytes = std::clamp(step, depth / 9, depth) * element;
-  const std::int64_t most =
-      std::max<std::int64_t>(cache_budget / 2 / std::max<std::int64_t>(row_bytes * tiling.rows, 1), 8);
-  const std::optional<std::int64_t> tiles = count_tiles(kernel, tiling).tiles.constant();
-  tiling.block_tiles = tiles ? ceil_quotient(*tiles, ceil_quotient(*tiles, most)) : most;
-  tiling.copies_panels = !tiling.packed && tiling.block_tiles >= 4 && extent_of(sum).is_constant() &&
-                         depth * tiling.width() * element <= cache_budget;
-}
-
-std::optional<Tiling> schedule_tiles(const Kernel& kernel, const std::vector<bool>& constant,
-                                     const Target& target) {
-  if (kernel.product == kernel::kNoExpr || kernel.axes.empty()) return std::nullopt;
-  const auto& sum = *kernel.exprs[kernel.product].as<kernel::Reduction>();
-  const std::vector<ExprId>& factors = kernel.exprs[sum.operand].as<kernel::Apply>()->operands;
-  const Axis& last = kernel.axes.back();
-  const auto varies = [&](ExprId factor) {
-    return kernel.exprs[factor].as<Load>()->offset.mentions(last.index);
-  };
-  if (varies(factors[0]) == varies(factors[1])) return std::nullopt;
-
-  Tiling tiling{.scalars = factors[varies(factors[0]) ? 1 : 0],
-                .vectors = factors[varies(factors[0]) ? 0 : 1]};
-  const Load& vectors = *kernel.exprs[tiling.vectors].as<Load>();
-  for (const Axis& axis : std::span(kernel.axes).first(kernel.axes.size() - 1)) {
-    (vectors.offset.mentions(axis.index) ? tiling.batch_axes : tiling.row_axes).push_back(axis);
-  }
-  tiling.packed = is_packable(kernel, vectors, constant) &&
-                  (extent_of(tiling.batch_axes) * extent_of(sum.axes) * last.extent).is_constant();
-  if (!tiling.packed && stride_of(vectors, last) != 1) return std::nullopt;
-  choose_tile(kernel, target, tiling);
-  choose_block(kernel, target, tiling);
-  return tiling;
-}
+std::int64_t round_up(std::int64_t a, std::int64_t step) { return (a + step - 1) / step * step; }
 
 // Transposes.
 
-std::optional<TransposeTiling> schedule_transposes(const Kernel& kernel, const std::vector<bool>& constant,
+std::optional<TransposeTiling> schedule_transposes(const Kernel& kernel, Constants constants,
                                                    const Target& target) {
   constexpr std::size_t kLongest = 24;  // The expressions are written out for each row.
   constexpr int kLineElements = 16;
@@ -147,7 +42,7 @@ std::optional<TransposeTiling> schedule_transposes(const Kernel& kernel, const s
     std::erase_if(transpose.other_axes, [&](const Axis& axis) { return axis.index == rows.index; });
     for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
       const auto* load = kernel.exprs[id].as<Load>();
-      if (load == nullptr || is_packable(kernel, *load, constant) || stride_of(*load, rows) != 1) continue;
+      if (load == nullptr || is_packable(kernel, *load, constants) || stride_of(*load, rows) != 1) continue;
       if (!is_nonnegative(2 - max(stride_of(*load, last), -stride_of(*load, last))))
         transpose.loads.push_back(id);
     }
@@ -158,8 +53,8 @@ std::optional<TransposeTiling> schedule_transposes(const Kernel& kernel, const s
 
 // Loop nests.
 
-/// Whether vectors along the last axis would have to gather what lies side by side along a Reduction's.
-bool suits_reductions_better(const Kernel& kernel, const std::vector<bool>& constant) {
+/// Whether vectors along the last axis would be very short, or would have to gather what lies side by side along a Reduction's.
+bool suits_reductions_better(const Kernel& kernel, Constants constants) {
   constexpr std::int64_t kShortestVector = 4;
   const Axis& last = kernel.axes.back();
   const auto axes = kernel::free_axes(kernel);
@@ -171,9 +66,10 @@ bool suits_reductions_better(const Kernel& kernel, const std::vector<bool>& cons
     for (const kernel::Expr& expr : kernel.exprs) {
       const auto* load = expr.as<Load>();
       if (load == nullptr || stride_of(*load, reduction->axes.back()) != 1 ||
-          is_packable(kernel, *load, constant))
+          is_packable(kernel, *load, constants))
         continue;
-      if (stride_of(*load, last) != 0 && stride_of(*load, last) != 1) return true;
+      const Dim stride = stride_of(*load, last);
+      if ((stride != 0 && stride != 1) || guess(last.extent) < kShortestVector) return true;
     }
   }
   return false;
@@ -232,21 +128,31 @@ void choose_tasks(const Kernel& kernel, Nest& nest) {
   }
   if (tasks >= kEnoughTasks || allowed < count) return;
   const std::int64_t step = nest.wide_lanes;
-  const std::int64_t chunk = ceil_quotient(ceil_quotient(kChunkElements, depth), step) * step;
+  const std::int64_t chunk = round_up(round_up(kChunkElements, depth) / depth, step);
   if (!is_nonnegative(chunk - kernel.axes.back().extent)) nest.chunk = chunk;
 }
 
-Nest schedule_nest(const Kernel& kernel, const std::vector<bool>& constant, const Target& target) {
+Nest schedule_nest(const Kernel& kernel, Constants constants, const Target& target) {
   Nest nest;
   choose_lanes(kernel, target, nest);
   if (kernel.axes.empty()) return nest;
   nest.in_vectors = !kernel.serial || stores_side_by_side(kernel);
-  nest.reduces_lane_by_lane = suits_reductions_better(kernel, constant);
+  nest.reduces_lane_by_lane = suits_reductions_better(kernel, constants);
   if (!kernel.serial) choose_tasks(kernel, nest);
   return nest;
 }
 
 }  // namespace
+
+bool is_packable(const Kernel& kernel, const Load& load, Constants constants) {
+  const auto is_parameter = [&](Symbol symbol) { return symbol.id < kernel.parameter_count; };
+  return constants[load.buffer] && std::ranges::none_of(load.offset.symbols(), is_parameter);
+}
+
+std::int64_t guess(const Dim& extent) {
+  constexpr std::int64_t kTypicalExtent = 96;
+  return extent.constant().value_or(kTypicalExtent);
+}
 
 Dim stride_of(const Load& load, const Axis& axis) { return load.offset.coefficient(axis.index).value(); }
 
@@ -255,17 +161,17 @@ TileCounts count_tiles(const Kernel& kernel, const Tiling& tiling) {
   return {tiles, ceil_div(tiles, tiling.block_tiles), ceil_div(kernel.axes.back().extent, tiling.width())};
 }
 
-Schedule schedule_kernel(Kernel kernel, const std::vector<bool>& constant, const Target& target) {
-  if (std::optional<Tiling> tiling = schedule_tiles(kernel, constant, target)) {
+Schedule schedule_kernel(Kernel kernel, Constants constants, const Target& target) {
+  if (std::optional<Tiling> tiling = schedule_tiles(kernel, constants, target)) {
     const TileCounts counts = count_tiles(kernel, *tiling);
     const Dim tasks = extent_of(tiling->batch_axes) * counts.blocks * counts.panels;
     return {std::move(kernel), std::move(*tiling), tasks};
   }
-  if (std::optional<TransposeTiling> transpose = schedule_transposes(kernel, constant, target)) {
+  if (std::optional<TransposeTiling> transpose = schedule_transposes(kernel, constants, target)) {
     const Dim tasks = extent_of(transpose->other_axes) * ceil_div(transpose->rows.extent, transpose->band);
     return {std::move(kernel), std::move(*transpose), tasks};
   }
-  const Nest nest = schedule_nest(kernel, constant, target);
+  const Nest nest = schedule_nest(kernel, constants, target);
   // With no points there is no task, so that what is hoisted out of the loops is not read either.
   Dim tasks = min(extent_of(kernel.axes), 1) * extent_of(std::span(kernel.axes).first(nest.task_axes));
   if (nest.chunk != 0) tasks = tasks * ceil_div(kernel.axes.back().extent, nest.chunk);
@@ -291,10 +197,12 @@ std::string to_string(const Schedule& schedule) {
                // Packing erases the offset that tells batches from rows.
                const auto name = [](const Axis& axis) { return fmt::format("s{}", axis.index.id); };
                return fmt::format(
-                   "  {}tiles of {} by {}, in blocks of {}, for each [{}]{}{}{}\n",
-                   tiling.packed ? "packed " : "", tiling.rows, tiling.width(), tiling.block_tiles,
+                   "  {}tiles of {} by {}, in blocks of {}, for each [{}]{}{}{}{}\n",
+                   tiling.packed.empty() ? "" : "packed ", tiling.rows, tiling.width(), tiling.block_tiles,
                    join(tiling.batch_axes, ", ", name), tiling.prefetches ? ", prefetched" : "",
                    tiling.copies_panels ? ", copied" : "",
+                   tiling.dots ? fmt::format(", in dots with {} steps in 16 bits", tiling.steps_in_16_bits)
+                               : "",
                    tiling.few_rows > 0 ? fmt::format(", or up to {} single rows", tiling.few_rows) : "");
              });
 }

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "codegen/cpu/llvm/target.h"
 #include "kernel/kernel.h"
+#include "kernel/product.h"
+#include "tensor/tensor.h"
 
 namespace cleave::codegen::cpu {
 
@@ -25,6 +29,9 @@ struct Nest {
   std::int64_t chunk = 0;
 };
 
+/// A dot instruction sums this many products of bytes in each lane.
+constexpr int kDotTerms = 4;
+
 /// A product, as tiles that stay in registers: each step broadcasts `rows` scalars of one factor, and
 /// multiplies them with `vectors` vectors of the other, which lie along the last axis.
 ///
@@ -32,8 +39,10 @@ struct Nest {
 /// back, or repeats its last row, so that it is whole: a few results are stored twice, and no code is needed
 /// for edges.
 struct Tiling {
-  kernel::ExprId scalars = kernel::kNoExpr;
-  kernel::ExprId vectors = kernel::kNoExpr;
+  /// The Reduction over the terms, and its factors.
+  kernel::ExprId sum = kernel::kNoExpr;
+  kernel::Factor scalars;
+  kernel::Factor vectors;
   /// Of the axes before the last, the vectors vary with the batch axes, and not with the row axes.
   std::vector<kernel::Axis> batch_axes;
   std::vector<kernel::Axis> row_axes;
@@ -43,13 +52,23 @@ struct Tiling {
   int lanes = 1;
   /// A task is one panel of this many tiles.
   std::int64_t block_tiles = 1;
-  /// The vectors' buffer holds each batch's panels one after another, each in the order in which a tile reads
-  /// it.
-  bool packed = false;
+  /// A Load whose buffer holds each batch's panels one after another, each in the order in which a tile reads
+  /// it. Its offset counts from the start of the panel, and leaves out the column.
+  struct PackedLoad {
+    kernel::ExprId load = kernel::kNoExpr;
+    std::int64_t panel_size = 0;
+  };
+  /// If the vectors are constant, this lists their Load, and then those of the scales and zero points that
+  /// vary along the sum.
+  std::vector<PackedLoad> packed;
+  /// Each step takes kDotTerms terms, with the target's dot instructions.
+  bool dots = false;
+  /// The products of this many such steps can be added up in 16 bits. It is 0 if those of one step may
+  /// saturate.
+  int steps_in_16_bits = 0;
   /// The vectors are too many to stay in cache, so each panel is fetched while the one before it is used.
   bool prefetches = false;
-  /// The vectors are not constant, and each task copies its panel to the stack, where its rows lie side by
-  /// side.
+  /// Each task copies its panel to the stack, where it is decoded and its rows lie side by side.
   bool copies_panels = false;
 
   /// The number of rows is known only at run time. If it turns out to be this small, they are done one by
@@ -80,8 +99,16 @@ struct Schedule {
   Dim tasks;
 };
 
-/// `constant` says which input buffers the caller can rearrange.
-Schedule schedule_kernel(kernel::Kernel kernel, const std::vector<bool>& constant, const Target& target);
+/// For each input buffer, this holds its elements if they are constant. The caller can rearrange those.
+using Constants = std::span<const std::optional<Tensor>>;
+
+Schedule schedule_kernel(kernel::Kernel kernel, Constants constants, const Target& target);
+
+/// Whether the constant that a Load reads can be laid out anew in the order of the loops.
+bool is_packable(const kernel::Kernel& kernel, const kernel::Load& load, Constants constants);
+
+/// Returns the extent, or a typical one if it is not known.
+std::int64_t guess(const Dim& extent);
 
 /// Schedules with the same text have the same code.
 std::string to_string(const Schedule& schedule);

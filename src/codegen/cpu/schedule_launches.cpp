@@ -15,11 +15,10 @@ std::vector<Schedule> schedule_launches(runtime::Program& program, std::span<con
     if (launch != nullptr && launch->device == runtime::kHost) launches.push_back(launch);
   });
   for (runtime::Launch* launch : launches) {
-    std::vector<bool> constant;
-    constant.reserve(launch->inputs.size());
-    for (const runtime::Slot slot : launch->inputs)
-      constant.push_back(program.slots[slot].constant.has_value());
-    schedules[launch->kernel] = schedule_kernel(kernels[launch->kernel], constant, target);
+    std::vector<std::optional<Tensor>> constants;
+    constants.reserve(launch->inputs.size());
+    for (const runtime::Slot slot : launch->inputs) constants.push_back(program.slots[slot].constant);
+    schedules[launch->kernel] = schedule_kernel(kernels[launch->kernel], constants, target);
     packer.pack(schedules[launch->kernel], *launch);
   }
   for (runtime::Launch* launch : launches) packer.follow(schedules[launch->kernel], *launch);

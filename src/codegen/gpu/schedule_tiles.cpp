@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "codegen/gpu/factors.h"
+#include "codegen/gpu/products.h"
 #include "codegen/gpu/reduction.h"
 #include "codegen/gpu/scalar.h"
 #include "codegen/gpu/schedule.h"
@@ -26,7 +26,7 @@ constexpr double kEnoughTiles = 128;
 /// One factor of the product.
 struct Side {
   std::string name;
-  ExprId load = kernel::kNoExpr;
+  kernel::Factor factor;
   /// The kernel's axes that only this factor varies with.
   std::vector<kernel::Axis> axes;
   /// The variable that holds a thread's place along this side of the group.
@@ -75,7 +75,7 @@ void choose_shares(Product& product) {
 
 /// Shares out one side's tile. `inside` sees a thread's element `i`, which is term `k` of position `across`.
 void for_each_element(Body& body, const Side& side, const Body::Inside& inside) {
-  const Dim& offset = std::get<kernel::Load>(body.kernel().exprs[side.load].node).offset;
+  const Dim& offset = std::get<kernel::Load>(body.kernel().exprs[side.factor.load].node).offset;
   const bool runs_along_side = offset.coefficient(side.axes.back().index) == Dim(1);
   body.unrolled("i", side.share, [&] {
     body.line("const u32 element = thread + i * {};", kGroupSize);
@@ -101,8 +101,8 @@ void fetch_tiles(Body& body, const Product& product, std::string_view first_term
       body.block(is_inside, [&] {
         body.bind(side->axes, "at");
         body.bind(product.terms, "term");
-        body.compute(Exprs(&side->load, 1));
-        body.line("{}_next[i] = {};", side->name, Body::name(side->load));
+        body.compute(Exprs(&side->factor.value, 1));
+        body.line("{}_next[i] = {};", side->name, Body::name(side->factor.value));
       });
     });
   }
@@ -196,13 +196,14 @@ void write_product(Body& body, const Product& product) {
 
 std::optional<Schedule> schedule_tiles(Body& body) {
   const kernel::Kernel& kernel = body.kernel();
-  const std::optional<Factors> factors = factors_of(kernel);
+  const std::optional<kernel::Product> factors = plain_product(kernel);
   if (!factors || !suits_tiles(*factors)) return std::nullopt;
-  Product product{.left = {.name = "left", .load = factors->left, .axes = factors->rows, .place = "y"},
-                  .right = {.name = "right", .load = factors->right, .axes = factors->columns, .place = "x"},
-                  .batch = factors->batch,
-                  .terms = factors->terms,
-                  .type = kernel.exprs[kernel.product].type};
+  Product product{
+      .left = {.name = "left", .factor = factors->left, .axes = factors->rows, .place = "y"},
+      .right = {.name = "right", .factor = factors->right, .axes = factors->columns, .place = "x"},
+      .batch = factors->batch,
+      .terms = factors->terms,
+      .type = kernel.exprs[kernel.product].type};
   choose_shares(product);
   return Schedule{kGroupSize, extent_of(product.batch) * product.left.tiles() * product.right.tiles(),
                   [&body, product] { write_product(body, product); }};

@@ -123,7 +123,11 @@ Expr Builder::emit(Op op, const Exprs& operands, Type type) {
       reject("the result would be {}, with a negative size", to_string(type));
   }
   if (const auto folded = fold(*this, op, operands, type)) return *folded;
-  return share(std::move(op), operands, std::move(type), source.device);
+  if (!is_decoding(op, operands, type)) return share(std::move(op), operands, std::move(type), source.device);
+  const Expr step = share(op, operands, std::move(type), source.device);
+  values_[step.id()].definition = {
+      .op = std::move(op), .operands = ids_of(operands), .device = source.device};
+  return step;
 }
 
 Shape Builder::bind(Expr integers, std::int64_t count, bool nonnegative) {

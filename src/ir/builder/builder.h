@@ -56,7 +56,8 @@ struct Scope {
 /// What is known of a value at compile time.
 struct Knowledge {
   Value value;
-  /// The instruction that computes it, if that is a Constant, an Iota, a View or a Reshape.
+  /// The instruction that computes it, if that is a Constant, an Iota, a View, a Reshape or a step of a
+  /// decoding (see `is_decoding`).
   std::optional<Instruction> definition;
   /// For a small integer tensor that is not a constant, this holds its elements as Dims.
   std::optional<Shape> contents;

@@ -25,16 +25,43 @@ bool has_constant_fields(const Op& op) {
          });
 }
 
-/// How many elements are stored for a value that is known at compile time.
-std::optional<std::int64_t> stored_size(Expr value, int depth = 0) {
-  constexpr int kMaxDepth = 64;  // Each node of a longer chain of views would walk all of it.
-  if (depth > kMaxDepth) return std::nullopt;
-  const std::optional<Instruction>& definition = value.builder().known(value.id()).definition;
-  if (!definition || !constant_extents(value.shape()) || !has_constant_fields(definition->op))
-    return std::nullopt;
-  if (const auto* constant = definition->as<Constant>()) return constant->value.size();
-  if (definition->is<Iota>()) return 0;
-  return stored_size({value.builder(), definition->operands[0]}, depth + 1);
+/// What a value that is known at compile time is made from.
+struct Sources {
+  /// The elements that are stored, and the bytes of those that belong to narrow weights.
+  std::int64_t elements = 0;
+  std::int64_t narrow_bytes = 0;
+  int instructions = 0;
+  bool decodes = false;
+
+  /// Returns false if the value is not known.
+  bool add(Expr value) {
+    constexpr int kMostInstructions = 64;  // Each node of a longer chain of views would walk all of it.
+    const std::optional<Instruction>& definition = value.builder().known(value.id()).definition;
+    if (++instructions > kMostInstructions || !definition || !constant_extents(value.shape()) ||
+        !has_constant_fields(definition->op))
+      return false;
+    if (const auto* constant = definition->as<Constant>()) {
+      elements += constant->value.size();
+      if (constant->value.weight() && size_of(value.dtype()) <= 2)
+        narrow_bytes += constant->value.byte_size();
+    }
+    decodes = decodes || definition->is<Map>();
+    return std::ranges::all_of(definition->operands, [&](ValueId id) { return add({value.builder(), id}); });
+  }
+};
+
+std::optional<Sources> sources_of(const Exprs& values) {
+  Sources all;
+  for (const Expr value : values) {
+    Sources own;
+    if (!own.add(value)) return std::nullopt;
+    // A byte holds up to four codes, which then count as stored.
+    all.elements += own.decodes ? 4 * own.elements : own.elements;
+    all.narrow_bytes += own.narrow_bytes;
+    all.instructions += own.instructions;
+    all.decodes = all.decodes || own.decodes;
+  }
+  return all;
 }
 
 Tensor materialize(Expr value) {
@@ -83,17 +110,32 @@ std::optional<Tensor> unless_it_fails(FunctionRef<Tensor()> compute) {
   }
 }
 
-std::optional<Expr> fold_constants(Builder& builder, const Op& op, const Exprs& operands, const Type& type) {
-  std::int64_t stored = 0;
-  std::int64_t largest = *static_size(type);
-  for (const Expr operand : operands) {
-    const auto size = stored_size(operand);
-    if (!size) return std::nullopt;
-    stored += *size;
-    largest = std::max(largest, *static_size(operand.type()));
+/// A Reshape of a decoding waits until something other than a View reads it. Often nothing does, because
+/// the op that reads such a weight goes back to its codes.
+Expr settled(Expr value) {
+  Builder& builder = value.builder();
+  const std::optional<Sources> sources = sources_of({value});
+  if (!sources || !sources->decodes) return value;
+  const Instruction definition = *builder.known(value.id()).definition;
+  const Expr operand(builder, definition.operands[0]);
+  if (definition.is<View>()) {
+    const Expr source = settled(operand);
+    return source == operand ? value : builder.emit(definition.op, {source}, value.type());
   }
+  if (!definition.is<Reshape>() || *static_size(value.type()) > builder.fold_limit) return value;
+  Recipe recipe;
+  recipe.add(definition.op, {operand}, value.type());
+  return builder.constant(derive(recipe.source, recipe.text, [&] { return materialize(value); }));
+}
+
+std::optional<Expr> fold_constants(Builder& builder, const Op& op, const Exprs& operands, const Type& type) {
+  const std::optional<Sources> sources = sources_of(operands);
+  if (!sources || is_decoding(op, operands, type)) return std::nullopt;
   const bool is_view = std::holds_alternative<View>(op);
-  const std::int64_t limit = is_view ? stored : (2 * stored) + builder.table_limit;
+  if (sources->decodes && (is_view || std::holds_alternative<Reshape>(op))) return std::nullopt;
+  std::int64_t largest = *static_size(type);
+  for (const Expr operand : operands) largest = std::max(largest, *static_size(operand.type()));
+  const std::int64_t limit = is_view ? sources->elements : (2 * sources->elements) + builder.table_limit;
   if (operands.empty() || largest > std::min(limit, builder.fold_limit)) return std::nullopt;
   if (const auto* constant = builder.defined_by<Constant>(operands[0]);
       constant != nullptr && std::holds_alternative<Reshape>(op))
@@ -268,8 +310,9 @@ std::optional<Expr> fold_contents(Builder& builder, const Op& op, const Exprs& o
 }  // namespace
 
 std::optional<Tensor> constant_of(Expr value) {
-  const auto stored = stored_size(value);
-  if (!stored || *static_size(value.type()) > *stored + value.builder().table_limit) return std::nullopt;
+  const std::optional<Sources> sources = sources_of({value});
+  if (!sources || *static_size(value.type()) > sources->elements + value.builder().table_limit)
+    return std::nullopt;
   return materialize(value);
 }
 
@@ -289,7 +332,21 @@ std::optional<Shape> contents_of(Expr value) {
   return value.builder().known(value.id()).contents;
 }
 
+bool is_decoding(const Op& op, const Exprs& operands, const Type& type) {
+  constexpr int kLongest = 32;
+  const auto* map = std::get_if<Map>(&op);
+  if (map == nullptr || !can_decode(map->op)) return false;
+  const std::optional<Sources> sources = sources_of(operands);
+  return sources && sources->narrow_bytes > 0 && sources->instructions <= kLongest &&
+         *static_size(type) * size_of(type.dtype) > sources->narrow_bytes;
+}
+
 std::optional<Expr> fold(Builder& builder, const Op& op, const Exprs& operands, const Type& type) {
+  if (!std::holds_alternative<View>(op) && !std::holds_alternative<Reshape>(op)) {
+    Exprs ready;
+    std::ranges::transform(operands, std::back_inserter(ready), settled);
+    if (ready != operands) return builder.emit(op, ready, type);
+  }
   const auto size = static_size(type);
   if (size == 0) return builder.constant(Tensor(type.dtype, *constant_extents(type.shape)));
   if (!size || !has_constant_fields(op)) return std::nullopt;

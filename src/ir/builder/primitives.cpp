@@ -79,6 +79,28 @@ std::optional<Exprs> fold_call(Builder& builder, const Routine& routine, const E
   }
 }
 
+Expr emit_contract(Expr lhs, const Axes& lhs_labels, Expr rhs, const Axes& rhs_labels, int rank,
+                   DType dtype) {
+  Builder& builder = lhs.builder();
+  const Message message = say("shapes {} and {} cannot be multiplied", {lhs.shape(), rhs.shape()});
+  builder.require(equal(lhs.rank(), std::ssize(lhs_labels)), message);
+  builder.require(equal(rhs.rank(), std::ssize(rhs_labels)), message);
+  std::map<int, Dim> sizes;
+  for (int axis = 0; axis < lhs.rank(); ++axis) sizes[lhs_labels[axis]] = lhs.size(axis);
+  for (int axis = 0; axis < rhs.rank(); ++axis) {
+    Dim& size = sizes.emplace(rhs_labels[axis], rhs.size(axis)).first->second;
+    size = unify(builder, size, rhs.size(axis), message);
+  }
+  const auto shape_of = [&](const Axes& labels) {
+    Shape shape;
+    for (const int label : labels) shape.push_back(sizes.at(label));
+    return shape;
+  };
+  const Exprs operands{conform(lhs, shape_of(lhs_labels), "a factor"),
+                       conform(rhs, shape_of(rhs_labels), "a factor")};
+  return builder.emit(Contract{lhs_labels, rhs_labels}, operands, {dtype, shape_of(axis_range(0, rank))});
+}
+
 }  // namespace
 
 Expr iota(Builder& builder, const Dim& count) { return builder.emit(Iota{}, {}, {DType::I64, {count}}); }
@@ -191,25 +213,11 @@ Expr contract(Expr lhs, const Axes& lhs_labels, Expr rhs, const Axes& rhs_labels
   expect_same_dtype(lhs, rhs);
   if (lhs.dtype() == DType::Bool || is_narrow(lhs.dtype()))
     reject("a sum of products is not defined on {}", name_of(lhs.dtype()));
-  Builder& builder = lhs.builder();
-  const Message message = say("shapes {} and {} cannot be multiplied", {lhs.shape(), rhs.shape()});
-  builder.require(equal(lhs.rank(), std::ssize(lhs_labels)), message);
-  builder.require(equal(rhs.rank(), std::ssize(rhs_labels)), message);
-  std::map<int, Dim> sizes;
-  for (int axis = 0; axis < lhs.rank(); ++axis) sizes[lhs_labels[axis]] = lhs.size(axis);
-  for (int axis = 0; axis < rhs.rank(); ++axis) {
-    Dim& size = sizes.emplace(rhs_labels[axis], rhs.size(axis)).first->second;
-    size = unify(builder, size, rhs.size(axis), message);
-  }
-  const auto shape_of = [&](const Axes& labels) {
-    Shape shape;
-    for (const int label : labels) shape.push_back(sizes.at(label));
-    return shape;
-  };
-  const Exprs operands{conform(lhs, shape_of(lhs_labels), "a factor"),
-                       conform(rhs, shape_of(rhs_labels), "a factor")};
-  return builder.emit(Contract{lhs_labels, rhs_labels}, operands,
-                      {lhs.dtype(), shape_of(axis_range(0, rank))});
+  return emit_contract(lhs, lhs_labels, rhs, rhs_labels, rank, lhs.dtype());
+}
+
+Expr contract_bytes(Expr lhs, const Axes& lhs_labels, Expr rhs, const Axes& rhs_labels, int rank) {
+  return emit_contract(lhs, lhs_labels, rhs, rhs_labels, rank, DType::I32);
 }
 
 Exprs call(Builder& builder, Routine routine, const Exprs& operands, const std::vector<Type>& results,

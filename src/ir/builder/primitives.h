@@ -32,6 +32,8 @@ inline Expr sum(Expr x, const Axes& axes, bool keep = false) { return reduce(Red
 
 /// See Contract. Requires axes with one label to have one size.
 Expr contract(Expr lhs, const Axes& lhs_labels, Expr rhs, const Axes& rhs_labels, int rank);
+/// Does the same with any two 8-bit integers, and sums in int32.
+Expr contract_bytes(Expr lhs, const Axes& lhs_labels, Expr rhs, const Axes& rhs_labels, int rank);
 
 /// Calls a routine. The sizes of results that only the routine knows are new symbols, which `symbols` lists.
 Exprs call(Builder& builder, Routine routine, const Exprs& operands, const std::vector<Type>& results,

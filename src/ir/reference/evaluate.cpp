@@ -213,7 +213,7 @@ Tensor evaluate(const Op& op, std::span<const Tensor> operands, const Type& resu
       [&](const Gather& each) { return gather(each, operands, extents); },
       [&](const Scatter& each) { return scatter(each, operands); },
       [&](const Reduce& each) { return reduce(each, operands[0], extents); },
-      [&](const Contract& each) { return contract(each, operands[0], operands[1], extents); },
+      [&](const Contract& each) { return contract(each, operands[0], operands[1], extents, result.dtype); },
       [](const auto&) -> Tensor { bug("this primitive has no single result"); });
 }
 

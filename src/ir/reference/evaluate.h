@@ -15,7 +15,7 @@ Tensor evaluate(const Op& op, std::span<const Tensor> operands, const Type& resu
 
 Tensor map(ScalarOp op, std::span<const Tensor> operands, DType result);
 Tensor reduce(const Reduce& op, const Tensor& data, const Extents& result);
-Tensor contract(const Contract& op, const Tensor& lhs, const Tensor& rhs, const Extents& result);
+Tensor contract(const Contract& op, const Tensor& lhs, const Tensor& rhs, const Extents& result, DType dtype);
 
 /// Axis `a` of the result is axis `order[a]` of the data.
 Tensor permute(const Tensor& data, const std::vector<int>& order);

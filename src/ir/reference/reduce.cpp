@@ -120,7 +120,8 @@ Tensor reduce(const Reduce& op, const Tensor& data, const Extents& result) {
   return output;
 }
 
-Tensor contract(const Contract& op, const Tensor& lhs, const Tensor& rhs, const Extents& result) {
+Tensor contract(const Contract& op, const Tensor& lhs, const Tensor& rhs, const Extents& result,
+                DType dtype) {
   Group batch;
   Group rows;
   Group columns;
@@ -137,7 +138,7 @@ Tensor contract(const Contract& op, const Tensor& lhs, const Tensor& rhs, const 
   const Tensor a = arrange(lhs, op.lhs, joined(batch, rows, depth).labels);
   const Tensor b = arrange(rhs, op.rhs, joined(batch, columns, depth).labels);
   const Group product = joined(batch, rows, columns);
-  Tensor c(lhs.dtype(), product.extents);
+  Tensor c(dtype, product.extents);
   const Extents sizes{batch.size(), rows.size(), columns.size(), depth.size()};
   if (c.dtype() == DType::F64) {
     multiply<long double>(a, b, c, sizes);

@@ -20,7 +20,8 @@ Complex roots_of_unity(Expr like, const Shape& shape, const Dim& period, bool in
   const ir::Operand n = ir::Operand::size(max(period, 1));
   const Expr turns = cast((positions(b, shape, 0) * positions(b, shape, 1)) % n, like.dtype()) / n;
   const Expr angles = turns * ((inverse ? 2 : -2) * std::numbers::pi);
-  Complex roots{cos(angles), sin(angles)};
+  // The first and the middle bin of a real signal are then exactly real. Models take the phase of those.
+  Complex roots{cos(angles), select(is_equal(turns, 0.5), 0, sin(angles))};
   b.table_limit = usual;
   return roots;
 }
@@ -48,7 +49,9 @@ std::int64_t split_of(const Dim& length) {
 Complex fourier(const Complex& x, const Dim& bins, bool inverse) {
   const Dim length = x.real.size(-1);
   const std::int64_t rows = split_of(length);
-  if (rows == 1) return complex_product(x, roots_of_unity(x.real, {length, bins}, length, inverse), matmul);
+  if (rows == 1)
+    return complex_product(x, roots_of_unity(x.real, {length, bins}, length, inverse),
+                           [](Expr a, Expr b) { return matmul(a, b); });
 
   // Cooley and Tukey: transform the columns of the data as a matrix, twist, and transform the rows.
   const std::int64_t columns = length.offset() / rows;

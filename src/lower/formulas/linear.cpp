@@ -27,7 +27,9 @@ Axes keep_batch_axes(Expr& x, const Shape& batch) {
 
 }  // namespace
 
-Expr matmul(Expr a, Expr b) {
+Expr matmul(Expr a, Expr b) { return matmul(a, b, &ir::contract); }
+
+Expr matmul(Expr a, Expr b, Contraction multiply) {
   if (a.rank() == 0 || b.rank() == 0) reject("a matrix product needs operands of rank 1 or more");
   const Shape batch = broadcast_shapes(a.builder(), batch_of(a), batch_of(b));
   int rank = static_cast<int>(batch.size());
@@ -35,7 +37,7 @@ Expr matmul(Expr a, Expr b) {
   const Axes column = b.rank() > 1 ? Axes{rank++} : Axes{};
   const Axes a_labels = chain(keep_batch_axes(a, batch), row, Axes{rank});
   const Axes b_labels = chain(keep_batch_axes(b, batch), Axes{rank}, column);
-  return contract(a, a_labels, b, b_labels, rank);
+  return multiply(a, a_labels, b, b_labels, rank);
 }
 
 Expr dense(Expr x, Expr weights) {

@@ -4,7 +4,6 @@
 #include <utility>
 #include <vector>
 
-#include "lower/formulas/linear.h"
 #include "support/error.h"
 #include "tensor/narrow.h"
 
@@ -28,7 +27,13 @@ Expr split_into_blocks(Expr x, int axis, std::int64_t block_size) {
                     {blocks, block});
 }
 
-Expr join_blocks(Expr x, int axis, const Dim& size) { return slice(merge_axes(x, axis, 2), axis, 0, size); }
+/// Splits the axis into the three that `Blocks` has.
+Expr codes_in_blocks(Codes codes, int axis, std::int64_t block_size) {
+  if (codes.per_byte == 1 || axis != codes.stored.rank() - 1 || block_size % codes.per_byte != 0)
+    return unsqueeze(split_into_blocks(unpack(codes), axis, block_size), axis + 2);
+  codes.stored = split_into_blocks(codes.stored, axis, block_size / codes.per_byte);
+  return fields_of(codes);
+}
 
 }  // namespace
 
@@ -38,7 +43,7 @@ Expr to_codes(Expr steps, Expr zero_point, bool saturate) {
     unsupported("quantising to {} is not supported", name_of(dtype));
   const Expr zero = cast(zero_point, steps.dtype());
   if (narrow_float(dtype)) return narrow(steps + zero, dtype, {saturate});
-  const Expr codes = round(steps) + zero;
+  const Expr codes = fill_of(zero) == 0 ? round(steps) : round(steps) + zero;
   // A cast saturates, unless it is to a narrow integer.
   return cast(is_narrow(dtype) ? clamp(codes, range_of(dtype).lowest, range_of(dtype).highest) : codes,
               dtype);
@@ -55,9 +60,14 @@ Expr dequantize(Expr codes, Expr scale, const std::optional<Expr>& zero_point) {
 }
 
 Quantized quantize_dynamically(Expr x) {
-  const Axes all = axis_range(0, x.rank());
-  const Expr low = minimum(reduce(ir::ReduceOp::Min, x, all), 0);
-  const Expr high = maximum(reduce(ir::ReduceOp::Max, x, all), 0);
+  // Threads share the rows, and one pass over each finds its largest `-x` and its largest `x`.
+  const Expr rows = x.rank() == 0 ? flatten(x) : x;
+  const int last = rows.rank() - 1;
+  const Expr signs = (cast(positions(x.builder(), {2, 1}, 0), x.dtype()) * 2) - 1;
+  const Expr of_rows = reduce(ir::ReduceOp::Max, unsqueeze(rows, last) * signs, {last + 1});
+  const Expr extremes = maximum(reduce(ir::ReduceOp::Max, of_rows, axis_range(0, last)), 0);
+  const Expr low = -pick(extremes, 0, 0);
+  const Expr high = pick(extremes, 0, 1);
   const Expr scale = select(is_equal(low, high), 1, (high - low) / 255);
   const Expr zero_point = cast(round(-low / scale), DType::U8);
   return {to_codes(x / scale, zero_point), scale, zero_point};
@@ -69,22 +79,6 @@ Expr along_axis(Expr parameter, Expr x, std::int64_t axis) {
   if (parameter.size(0) == 1 || (!has_axis && !parameter.size(0).is_constant()))
     return reshape(parameter, {});
   return spread(parameter, x.shape(), {ir::normalize_axis(axis, x.rank())});
-}
-
-Expr integer_product(const IntegerFactor& a, const IntegerFactor& b, FunctionRef<Expr(Expr, Expr)> product) {
-  const auto centred = [](const IntegerFactor& factor) {
-    if (!is_integer(factor.codes.dtype()))
-      unsupported("quantised {} is not supported", name_of(factor.codes.dtype()));
-    const Expr codes = cast(factor.codes, DType::I32);
-    return factor.zero_point ? codes - along_axis(cast(*factor.zero_point, DType::I32), codes, factor.axis)
-                             : codes;
-  };
-  const Expr left = centred(a);
-  return product(left, centred(b));
-}
-
-Expr integer_matmul(Expr a, const std::optional<Expr>& a_zero, Expr b, const std::optional<Expr>& b_zero) {
-  return integer_product({a, a_zero, -2}, {b, b_zero, -1}, [](Expr x, Expr y) { return matmul(x, y); });
 }
 
 Codes::Codes(Expr bytes, int bits, Dim count, DType dtype)
@@ -103,18 +97,22 @@ Shape Codes::shape() const {
   return shape;
 }
 
-Expr unpack(const Codes& codes) {
-  if (codes.per_byte == 1) return codes.stored;
-  const int last = codes.stored.rank() - 1;
+Expr fields_of(const Codes& codes) {
+  const Expr bytes = unsqueeze(codes.stored, codes.stored.rank());
   const int bits = 8 / codes.per_byte;
   Extents shifts;
   for (int shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
   if (codes.high_first) std::ranges::reverse(shifts);
   const Expr shifted =
-      binary(ir::ScalarOp::ShiftRight, unsqueeze(codes.stored, last + 1),
-             codes.stored.builder().constant(Tensor::from_integers(DType::U8, {codes.per_byte}, shifts)));
-  const Expr each = relabel(binary(ir::ScalarOp::And, shifted, (1 << bits) - 1), codes.dtype);
-  return slice(merge_axes(each, last, 2), last, 0, codes.count);
+      binary(ir::ScalarOp::ShiftRight, bytes,
+             bytes.builder().constant(Tensor::from_integers(DType::U8, {codes.per_byte}, shifts)));
+  return relabel(binary(ir::ScalarOp::And, shifted, (1 << bits) - 1), codes.dtype);
+}
+
+Expr unpack(const Codes& codes) {
+  if (codes.per_byte == 1) return codes.stored;
+  const int last = codes.stored.rank() - 1;
+  return slice(merge_axes(fields_of(codes), last, 2), last, 0, codes.count);
 }
 
 Shape shape_of_blocks(const BlockQuantized& x) {
@@ -123,23 +121,28 @@ Shape shape_of_blocks(const BlockQuantized& x) {
   return shape;
 }
 
-Expr decode(const BlockQuantized& x) {
-  const Shape blocks = shape_of_blocks(x);
+Blocks blocks_of(const BlockQuantized& x) {
+  const Shape shape = shape_of_blocks(x);
   const auto for_each_block = [&](Expr parameter, std::string_view what) {
-    return unsqueeze(conform(parameter, blocks, what), x.axis + 1);
+    return unsqueeze(unsqueeze(conform(parameter, shape, what), x.axis + 1), x.axis + 1);
   };
-  Expr codes = split_into_blocks(unpack(x.codes), x.axis, x.block_size);
+  Blocks blocks{codes_in_blocks(x.codes, x.axis, x.block_size),
+                for_each_block(x.scales, "the tensor of scales")};
   if (!x.levels.empty()) {
     const Tensor levels =
         Tensor::from_doubles(DType::F32, {std::ssize(x.levels)}, {x.levels.begin(), x.levels.end()});
-    codes = take(codes.builder().constant(levels), codes, 0);
+    blocks.codes = take(x.scales.builder().constant(levels), blocks.codes, 0);
   }
-  std::optional<Expr> zero_points;
-  if (x.zero_points) zero_points = unpack(*x.zero_points);
-  if (zero_points && zero_points->rank() > 0)
-    zero_points = for_each_block(*zero_points, "the tensor of zero points");
-  return join_blocks(dequantize(codes, for_each_block(x.scales, "the tensor of scales"), zero_points), x.axis,
-                     x.codes.shape()[x.axis]);
+  if (x.zero_points) blocks.zero_points = unpack(*x.zero_points);
+  if (blocks.zero_points && blocks.zero_points->rank() > 0)
+    blocks.zero_points = for_each_block(*blocks.zero_points, "the tensor of zero points");
+  return blocks;
+}
+
+Expr decode(const BlockQuantized& x) {
+  const Blocks blocks = blocks_of(x);
+  const Expr real = dequantize(blocks.codes, blocks.scales, blocks.zero_points);
+  return slice(merge_axes(real, x.axis, 3), x.axis, 0, x.codes.shape()[x.axis]);
 }
 
 Expr decode_slices(BlockQuantized x, Expr indices, int axis) {
@@ -153,15 +156,6 @@ Expr decode_slices(BlockQuantized x, Expr indices, int axis) {
   // Each slice may come from another block, so it has parameters of its own.
   if (crosses_blocks) x.block_size = 1;
   return split_axis(decode(x), axis, indices.shape());
-}
-
-Expr round_blocks_to_int8(Expr x, std::int64_t block_size) {
-  constexpr double kLargestCode = 127;
-  const int axis = ir::normalize_axis(-1, x.rank());
-  const Expr blocks = split_into_blocks(x, axis, block_size);
-  const Expr largest = reduce(ir::ReduceOp::Max, abs(blocks), {axis + 1}, true);
-  const Expr codes = round(blocks * select(largest > 0, kLargestCode / largest, 0));
-  return join_blocks(codes * (largest / kLargestCode), axis, x.size(axis));
 }
 
 }  // namespace cleave::lower

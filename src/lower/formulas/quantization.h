@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <variant>
 
 #include "lower/item.h"
-#include "support/function_ref.h"
 
 /// Quantised tensors. A quantised element is a small integer or a narrow float, called its code, and stands
 /// for the real number
@@ -33,21 +33,6 @@ Quantized quantize_dynamically(Expr x);
 /// else broadcasts as it is.
 Expr along_axis(Expr parameter, Expr x, std::int64_t axis);
 
-/// One factor of an integer product.
-struct IntegerFactor {
-  Expr codes;
-  std::optional<Expr> zero_point;
-  /// If the zero point is a vector, it lies along this axis.
-  std::int64_t axis = 0;
-};
-
-/// Returns the int32 sums of `product(a - its zero point, b - its zero point)`, where `product` is a matrix
-/// product or a convolution. Every op that multiplies codes goes through this function.
-Expr integer_product(const IntegerFactor& a, const IntegerFactor& b, FunctionRef<Expr(Expr, Expr)> product);
-
-/// Does that for NumPy's `matmul`. A vector of zero points is for the rows of `a`, or the columns of `b`.
-Expr integer_matmul(Expr a, const std::optional<Expr>& a_zero, Expr b, const std::optional<Expr>& b_zero);
-
 /// Codes as they are stored, which may be several to a byte.
 struct Codes {
   /// Each element is one code.
@@ -67,6 +52,9 @@ struct Codes {
   /// If this is set, a byte's first code is in its highest bits.
   bool high_first = false;
 };
+
+/// Returns the codes of each byte along a new last axis. They must share bytes.
+Expr fields_of(const Codes& codes);
 
 /// Returns one element for each code.
 Expr unpack(const Codes& codes);
@@ -88,16 +76,35 @@ struct BlockQuantized {
 /// Returns the shape that the scales must have.
 Shape shape_of_blocks(const BlockQuantized& x);
 
-/// Returns the real numbers, in the type in which the scales are computed. Every op that reads blocks goes
-/// through this function.
+/// The parts of a BlockQuantized, lined up so that they broadcast. Its axis is split into three: the blocks,
+/// the stored elements of a block, and the codes of a stored element. Zeros fill the last block.
+struct Blocks {
+  Expr codes;
+  Expr scales;
+  std::optional<Expr> zero_points;
+};
+Blocks blocks_of(const BlockQuantized& x);
+
+/// Returns the real numbers, in the type in which the scales are computed.
 Expr decode(const BlockQuantized& x);
 
 /// Returns `take(decode(x), indices, axis)`, but decodes only the chosen slices. The int64 indices must not
 /// be negative.
 Expr decode_slices(BlockQuantized x, Expr indices, int axis);
 
-/// Rounds each block of the last axis to the int8 multiples of one step, which is its largest magnitude over
-/// 127. The result is real numbers again.
-Expr round_blocks_to_int8(Expr x, std::int64_t block_size);
+/// A tensor whose parameters are scalars, or vectors along `axis`.
+struct AxisQuantized {
+  Expr codes;
+  Expr scale;
+  std::optional<Expr> zero_point;
+  int axis = 0;
+};
+
+/// What a dequantised tensor was made from.
+struct Encoding {
+  std::variant<AxisQuantized, BlockQuantized> of;
+  /// The tensor is the transpose of a matrix in blocks, whose bytes cannot be turned by a View.
+  bool is_transposed = false;
+};
 
 }  // namespace cleave::lower

@@ -32,22 +32,22 @@ Expr trim_taps(Expr weights, int axis, Slide& slide, const Dim& size) {
 
 /// The sum over taps and channels of [batch, channels, positions..., taps...], as [batch, positions...,
 /// outputs].
-Expr mix_channels(Expr windows, Expr weights, int spatial, std::int64_t groups) {
+Expr mix_channels(Expr windows, Expr weights, int spatial, std::int64_t groups, Contraction multiply) {
   const Axes positions = axis_range(1, 1 + spatial);
   const bool depthwise = groups > 1 && weights.size(0) == groups && weights.size(1) == 1;
   const int output = 1 + spatial + (groups == 1 || depthwise ? 0 : 1);
   const Axes taps = axis_range(output + 1, output + 1 + spatial);
   const int channel = output + 1 + spatial;
   if (depthwise) {
-    return contract(windows, chain(Axes{0, output}, positions, taps), pick(weights, 1, 0),
+    return multiply(windows, chain(Axes{0, output}, positions, taps), pick(weights, 1, 0),
                     chain(Axes{output}, taps), output + 1);
   }
   if (groups == 1) {
-    return contract(windows, chain(Axes{0, channel}, positions, taps), weights,
+    return multiply(windows, chain(Axes{0, channel}, positions, taps), weights,
                     chain(Axes{output, channel}, taps), output + 1);
   }
   const int group = output - 1;
-  const Expr grouped = contract(split_axis(windows, 1, {groups, weights.size(1)}),
+  const Expr grouped = multiply(split_axis(windows, 1, {groups, weights.size(1)}),
                                 chain(Axes{0, group, channel}, positions, taps),
                                 split_axis(weights, 0, {groups, floor_div(weights.size(0), groups)}),
                                 chain(Axes{group, output, channel}, taps), output + 1);
@@ -125,14 +125,18 @@ Expr windows_of(Expr x, const Window& window, Expr fill) {
 }
 
 Expr conv(Expr x, Expr weights, Window window, std::int64_t groups) {
+  return conv(x, weights, std::move(window), groups, scalar(x.builder(), x.dtype(), 0), &ir::contract);
+}
+
+Expr conv(Expr x, Expr weights, Window window, std::int64_t groups, Expr fill, Contraction multiply) {
   if (groups < 1) reject("the number of groups is {}, but must be 1 or more", groups);
   x.builder().require(equal(x.size(1), weights.size(1) * groups),
                       say("the input has {} channels, but weights of shape {} in {} groups need {}",
                           {x.size(1), weights.shape(), groups, weights.size(1) * groups}));
   for (int axis = 2; axis < 2 + rank_of(window); ++axis)
     weights = trim_taps(weights, axis, window[axis - 2], x.size(axis));
-  const Expr windows = windows_of(x, window, scalar(x.builder(), x.dtype(), 0));
-  return move_axis(mix_channels(windows, weights, rank_of(window), groups), -1, 1);
+  const Expr windows = windows_of(x, window, fill);
+  return move_axis(mix_channels(windows, weights, rank_of(window), groups, multiply), -1, 1);
 }
 
 // Every input meets every tap in one product, whose results are then added up where they overlap. Stretching

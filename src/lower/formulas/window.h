@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "lower/formulas/linear.h"
 #include "lower/item.h"
 
 /// Convolutions and pools, on tensors laid out as [batch, channels, spatial...].
@@ -33,6 +34,8 @@ Expr windows_of(Expr x, const Window& window, Expr fill);
 
 /// `weights` is [outputs, channels / groups, taps...].
 Expr conv(Expr x, Expr weights, Window window, std::int64_t groups);
+/// Does the same with `fill` as the padding.
+Expr conv(Expr x, Expr weights, Window window, std::int64_t groups, Expr fill, Contraction multiply);
 
 /// `weights` is [channels, outputs / groups, taps...]. The window's pads are taken off the result.
 Expr conv_transpose(Expr x, Expr weights, const Window& window, std::int64_t groups);

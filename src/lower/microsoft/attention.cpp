@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "lower/formulas/linear.h"
-#include "lower/formulas/quantization.h"
+#include "lower/formulas/quantized_products.h"
 #include "lower/microsoft/rules.h"
 #include "support/error.h"
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "lower/formulas/linear.h"
-#include "lower/formulas/quantization.h"
+#include "lower/formulas/quantized_products.h"
 #include "lower/microsoft/rules.h"
 #include "lower/packed_constants.h"
 #include "support/error.h"
@@ -61,10 +61,10 @@ Outputs matmul_nbits(const Site& s) {
 
   const std::int64_t level = s.integer("accuracy_level", 0);
   if (level < 0 || level > 4) reject("accuracy_level is {}, but must be 0 to 4", level);
-  Expr a = cast(s[0], compute_type(s[0].dtype()));
+  const Expr a = cast(s[0], compute_type(s[0].dtype()));
   // Only level 4 rounds. Real zero points rule out an integer product, so ONNX Runtime then ignores it too.
-  if (level == 4 && !has_real_zeros) a = round_blocks_to_int8(a, block_size);
-  return cast(plus_bias(s, dense(a, decode(weights)), 5), s[0].dtype());
+  const Expr y = level == 4 && !has_real_zeros ? rounded_block_matmul(a, weights) : block_matmul(a, weights);
+  return cast(plus_bias(s, y, 5), s[0].dtype());
 }
 
 /// These are the levels of bitsandbytes' 4-bit float, whose highest bit is the sign.

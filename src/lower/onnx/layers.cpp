@@ -5,6 +5,7 @@
 
 #include "lower/formulas/einsum.h"
 #include "lower/formulas/linear.h"
+#include "lower/formulas/quantized_products.h"
 #include "lower/formulas/statistics.h"
 #include "lower/onnx/rules.h"
 #include "support/error.h"
@@ -14,10 +15,11 @@ namespace {
 
 Outputs gemm(const Site& s) {
   const int rank = s.opset < 29 ? 2 : std::max(s[0].rank(), 1);
-  Axes rows = chain(axis_range(0, rank - 1), Axes{rank});
-  if (s.flag("transA") && rank > 1) std::swap(rows[rank - 2], rows[rank - 1]);
-  const Expr product =
-      contract(s[0], rows, s[1], s.flag("transB") ? Axes{rank - 1, rank} : Axes{rank, rank - 1}, rank);
+  if (s[0].rank() != rank || s[1].rank() != 2)
+    reject("shapes {} and {} cannot be multiplied", to_string(s[0].shape()), to_string(s[1].shape()));
+  Item a = s.item(0);
+  if (s.flag("transA") && rank > 1) a = rank == 2 ? transposed(a) : Item(move_axis(s[0], rank - 1, rank - 2));
+  const Expr product = matmul(a, s.flag("transB") ? transposed(s.item(1)) : s.item(1));
   const double alpha = s.real("alpha", 1);
   const double beta = s.has(2) ? s.real("beta", 1) : 0;
   const bool exact = is_float(product.dtype()) || (alpha == 1 && (beta == 1 || beta == 0));
@@ -138,7 +140,7 @@ Rules layer_rules() {
       {"InstanceNormalization", instance_normalization, "epsilon", kWide},
       {"LayerNormalization", layer_normalization, "axis epsilon stash_type"},
       {"LpNormalization", lp_normalization, "axis p", kWide},
-      {"MatMul", [](S s) -> Outputs { return matmul(s[0], s[1]); }, "", kWide},
+      {"MatMul", [](S s) -> Outputs { return matmul(s.item(0), s.item(1)); }, "", kWide},
       {"MeanVarianceNormalization", mean_variance_normalization, "axes epsilon", kWide},
       {"NegativeLogLikelihoodLoss", [](S s) -> Outputs { return likelihood_loss(s, s[0]); },
        "ignore_index reduction", kWide},

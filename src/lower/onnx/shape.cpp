@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lower/formulas/quantized_products.h"
 #include "lower/formulas/range.h"
 #include "lower/onnx/axis_list.h"
 #include "lower/onnx/rules.h"
@@ -144,6 +145,7 @@ Outputs transpose(const Site& s) {
   std::ranges::reverse(order);
   if (s.has("perm")) order.clear();
   for (const std::int64_t axis : s.integers("perm")) order.push_back(ir::normalize_axis(axis, s[0].rank()));
+  if (order == Axes{1, 0} && s[0].rank() == 2) return transposed(s.item(0));
   return ir::transpose(s[0], order);
 }
 

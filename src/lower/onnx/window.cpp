@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lower/formulas/quantized_products.h"
 #include "lower/formulas/statistics.h"
 #include "lower/onnx/rules.h"
 #include "support/error.h"
@@ -181,8 +182,8 @@ Window window_of(const Site& s, const Shape& sizes, const Shape& taps) {
   return window;
 }
 
-Expr convolve(const Site& s, Expr x, Expr weights) {
-  return conv(x, weights, window_of(s, spatial_sizes(x), taps_of(s, weights)), s.integer("group", 1));
+Window convolution_window(const Site& s, Expr x, Expr weights) {
+  return window_of(s, spatial_sizes(x), taps_of(s, weights));
 }
 
 Rules window_rules() {
@@ -194,7 +195,11 @@ Rules window_rules() {
        "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", kWide},
       {"CausalConvWithState", causal_conv_with_state, "activation dilation", kWide},
       {"Col2Im", col2im, "dilations pads strides", kWide},
-      {"Conv", [](S s) -> Outputs { return with_bias(s, convolve(s, s[0], s[1]), 2); },
+      {"Conv",
+       [](S s) -> Outputs {
+         return with_bias(
+             s, conv(s.item(0), s.item(1), convolution_window(s, s[0], s[1]), s.integer("group", 1)), 2);
+       },
        "auto_pad dilations group kernel_shape pads strides", kWide},
       {"ConvTranspose", conv_transpose,
        "auto_pad dilations group kernel_shape output_padding output_shape pads strides", kWide},

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "passes/uses.h"
+#include "passes/decodings.h"
 
 namespace cleave::passes {
 namespace {
@@ -41,9 +42,6 @@ class ChainFinder {
     for (const Instruction& instruction : block.instructions) {
       for (const ValueId operand : instruction.operands) ++uses_[operand];
       for (const ir::Block& inner : instruction.blocks) survey(inner);
-      if (instruction.is<ir::Constant>() ||
-          (instruction.is<ir::View>() && fixed_.contains(instruction.operands[0])))
-        fixed_.insert(instruction.results[0]);
       note_recipe(instruction);
     }
   }
@@ -74,7 +72,7 @@ class ChainFinder {
   bool is_product_of_variables(const Instruction& instruction) const {
     return instruction.is<ir::Contract>() && instruction.device == ir::kHost &&
            std::ranges::none_of(instruction.operands,
-                                [&](ValueId operand) { return fixed_.contains(operand); });
+                                [&](ValueId operand) { return operand < std::ssize(is_weight_) && is_weight_[operand]; });
   }
 
   /// Gives the places of the chain that starts at `first`, or none.
@@ -114,7 +112,7 @@ class ChainFinder {
   std::int64_t least_bytes_;
   std::map<ValueId, int> uses_;
   /// The constants, and the views of them.
-  std::set<ValueId> fixed_;
+  std::vector<bool> is_weight_ = find_weights(function_);
   Chain::Recipes recipes_;
   /// For each broadcast and each value that has a recipe, this counts the instructions that make it again.
   std::map<ValueId, int> lengths_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernel/merge_axes.h"
+#include "kernel/product.h"
 
 namespace cleave::passes {
 namespace {
@@ -138,8 +139,10 @@ class Draft::Finisher {
     result_.checks = draft_.checks_;
 
     number_symbols();
-    if (draft_.product != kernel::kNoExpr && is_product(ids_[draft_.product]))
-      kernel.product = ids_[draft_.product];
+    if (draft_.product != kernel::kNoExpr) kernel.product = ids_[draft_.product];
+    // It may have turned out to be unread, or a factor to be a literal or a broadcast.
+    if (!kernel::product_of(kernel) || kernel::free_axes(kernel)[kernel.product].size() != kernel.axes.size())
+      kernel.product = kernel::kNoExpr;
     kernel::merge_axes(kernel);
     return std::move(result_);
   }
@@ -221,17 +224,6 @@ class Draft::Finisher {
     kernel::for_each_dim(kernel, [&](Dim& dim) {
       dim = dim.substitute([&](Symbol symbol) { return Dim(numbered.at(symbol)); });
     });
-  }
-
-  /// It may have turned out to be unread, or an operand to be a literal or a broadcast.
-  bool is_product(ExprId id) const {
-    if (id == kernel::kNoExpr) return false;
-    const kernel::Kernel& kernel = result_.kernel;
-    const auto& factors =
-        kernel.exprs[kernel.exprs[id].as<kernel::Reduction>()->operand].as<kernel::Apply>()->operands;
-    return std::ranges::all_of(
-               factors, [&](ExprId factor) { return kernel.exprs[factor].as<kernel::Load>() != nullptr; }) &&
-           kernel::free_axes(kernel)[id].size() == kernel.axes.size();
   }
 
   const Draft& draft_;

@@ -60,10 +60,11 @@ ExprId expand_cast(const Expander& x, const Instruction& cast, ExprId value) {
   return rounded(x, cast, value);
 }
 
-ExprId expand_map(const Expander& x, const Instruction& map, ScalarOp op, const Position& position) {
+ExprId expand_map(const Expander& x, const Instruction& map, ScalarOp op, const Position& position,
+                  Fetch fetch) {
   kernel::Apply apply{.op = op};
   for (const ir::ValueId operand : map.operands)
-    apply.operands.push_back(x.element(operand, position, Fetch::Compute));
+    apply.operands.push_back(x.element(operand, position, fetch));
   if (op == ScalarOp::Cast) return expand_cast(x, map, apply.operands[0]);
   if (can_fault(x.function, map))
     apply.fault = x.draft.add_fault({origin_of(x.function, map) + ": an integer is divided by zero"});
@@ -129,21 +130,23 @@ ExprId expand_contract(const Expander& x, const Instruction& instruction, const 
 
   kernel::Reduction reduction;
   const Position indices = x.draft.add_reduction_axes(extents, position, reduction.axes);
+  const DType type = computed_as(x, instruction.results[0]);
   const auto factor = [&](ir::ValueId operand, const std::vector<int>& labels) {
     Position inner;
     for (const int label : labels) {
       inner.push_back(label < rank ? position[label]
                                    : indices[std::distance(summed.begin(), summed.find(label))]);
     }
-    return x.element(operand, inner, Fetch::Load);
+    const ExprId element = x.element(operand, inner, Fetch::Load);
+    return computed_as(x, operand) == type ? element
+                                           : x.draft.add({type, kernel::Apply{ScalarOp::Cast, {element}}});
   };
-  const DType type = computed_as(x, instruction.results[0]);
   const ExprId lhs = factor(instruction.operands[0], contract.lhs);
   const ExprId rhs = factor(instruction.operands[1], contract.rhs);
   reduction.operand = x.draft.add({type, kernel::Apply{ScalarOp::Mul, {lhs, rhs}}});
   const bool sums = !reduction.axes.empty();
   const ExprId result = add_reduction(x, type, std::move(reduction));
-  if (sums && x.draft.points() != 1) x.draft.product = result;
+  if (sums && x.draft.points() != 1 && x.draft.product == kernel::kNoExpr) x.draft.product = result;
   x.draft.origin = instruction.origin;
   return rounded(x, instruction, result);
 }
@@ -154,7 +157,7 @@ ExprId Expander::expand(const Instruction& instruction, const Position& position
   const std::span<const ir::ValueId> operands = instruction.operands;
   return match(
       instruction.op, [&](const ir::Iota&) { return draft.add({DType::I64, kernel::Index{position[0]}}); },
-      [&](const ir::Map& map) { return expand_map(*this, instruction, map.op, position); },
+      [&](const ir::Map& map) { return expand_map(*this, instruction, map.op, position, fetch); },
       [&](const ir::View& view) { return element(operands[0], view_position(view, position), fetch); },
       [&](const ir::Gather& gather) { return expand_gather(*this, instruction, gather, position); },
       [&](const ir::Reduce& reduce) { return expand_reduce(*this, instruction, reduce, position); },

@@ -10,7 +10,8 @@ namespace cleave::passes {
 /// What a kernel may do to get an operand's element.
 enum class Fetch : std::uint8_t {
   Compute,
-  /// Load it, through any Views. It is read many times, or from places that only the data knows.
+  /// Load it, through any Views and decodings. It is read many times, or from places that only the data
+  /// knows.
   Load,
 };
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <ranges>
 
+#include "passes/decodings.h"
 #include "passes/fusion/boxes.h"
 #include "passes/fusion/expand.h"
 #include "passes/uses.h"
@@ -30,6 +31,8 @@ struct Group {
   ir::DeviceId device = ir::kHost;
   /// This is larger for a group that runs earlier.
   int time = 0;
+  /// If the kernel's product is a sum over blocks, this is the value that holds each block's own product.
+  ValueId block_products = -1;
 };
 
 /// A kernel's need for one element of a value at each of its points.
@@ -66,6 +69,8 @@ class Fuser {
         readers_(function.values.size()),
         is_state_(function.values.size()),
         is_broadcast_(function.values.size()),
+        is_weight_(find_weights(function)),
+        makers_(function.values.size()),
         uses_(function.values.size()) {
     for (ValueId value = 0; value < std::ssize(function.values); ++value) storage_.push_back({value});
     survey(function.body);
@@ -97,6 +102,7 @@ class Fuser {
         survey(inner);
       }
       for (const ValueId operand : instruction.operands) ++uses_[operand];
+      for (const ValueId result : instruction.results) makers_[result] = &instruction;
       if (instruction.is<ir::View>())
         is_broadcast_[instruction.results[0]] = is_broadcast(function_, instruction);
       if (instruction.is<ir::Reshape>() || (instruction.is<ir::View>() && keeps_bytes(instruction))) {
@@ -135,7 +141,9 @@ class Fuser {
         [&](const ir::Dims& dims) { visit_dims(instruction, dims); },
         [&](const ir::Iota&) { visit_free(instruction, !is_loaded(instruction)); },
         [&](const ir::View&) { visit_free(instruction, !shrinks_a_transfer(instruction)); },
-        [&](const ir::Map&) { visit_arithmetic(instruction); },
+        [&](const ir::Map&) {
+          is_read_narrow(instruction) ? visit_free(instruction, true) : visit_arithmetic(instruction);
+        },
         [&](const ir::Gather&) { visit_arithmetic(instruction); },
         [&](const ir::Reduce&) { visit_arithmetic(instruction); },
         [&](const ir::Contract&) { visit_arithmetic(instruction); },
@@ -150,12 +158,30 @@ class Fuser {
   // Deciding where an instruction is computed.
 
   void visit_constant(const Instruction& instruction, const Tensor& value) {
+    if (value.size() > 1) return visit_shifts(instruction, value);
     if (value.size() != 1 || is_narrow(value.dtype())) return;
     const DType type = compute_type(value.dtype());
     const auto literal = is_float(type) ? kernel::Literal{.real = value.double_at(0)}
                                         : kernel::Literal{.integer = value.integer_at(0)};
     for (const Read& read : take_reads(instruction.results[0]))
       read.group->draft.define(read.expr, {type, literal});
+  }
+
+  /// The shifts that take a byte's codes apart are a few bytes in equal steps. As a function of the position,
+  /// each becomes a literal once its loop is unrolled.
+  void visit_shifts(const Instruction& instruction, const Tensor& value) {
+    constexpr std::int64_t kMostCodes = 4;
+    if (value.dtype() != DType::U8 || value.rank() != 1 || value.size() > kMostCodes) return;
+    const std::int64_t first = value.integer_at(0);
+    const std::int64_t step = value.integer_at(1) - first;
+    for (std::int64_t i = 2; i < value.size(); ++i) {
+      if (value.integer_at(i) != first + (i * step)) return;
+    }
+    for (const Read& read : take_reads(instruction.results[0])) {
+      Draft& draft = read.group->draft;
+      const ExprId shift = draft.add({DType::I64, kernel::Index{(read.position[0] * step) + first}});
+      draft.define(read.expr, {DType::U8, kernel::Apply{ir::ScalarOp::Cast, {shift}}});
+    }
   }
 
   void visit_dims(const Instruction& instruction, const ir::Dims& dims) {
@@ -184,6 +210,35 @@ class Fuser {
     } else {
       store(instruction);
     }
+  }
+
+  /// Whether the Map's readers load its narrow operand, and repeat it. That goes for a weight's decoding. A
+  /// GPU also multiplies 16-bit floats as they are stored, where the CPU would widen each one many times.
+  bool is_read_narrow(const Instruction& map) const {
+    const ValueId result = map.results[0];
+    const DType from = function_.type(map.operands[0]).dtype;
+    const std::vector<Read>& reads = readers_[result].reads;
+    const auto multiplies_there = [&](const Read& read) {
+      return read.fetch == Fetch::Load && read.group->device == map.device;
+    };
+    return is_weight_[result] ||
+           (map.device != ir::kHost && map.as<ir::Map>()->op == ir::ScalarOp::Cast &&
+            from != compute_type(from) && function_.type(result).dtype == compute_type(from) &&
+            std::ranges::all_of(reads, multiplies_there));
+  }
+
+  /// For a Reduce that adds up the scaled integer products of blocks, this gives the value of those products.
+  std::optional<ValueId> block_products_of(const Instruction& instruction) const {
+    const auto* reduce = instruction.as<ir::Reduce>();
+    if (reduce == nullptr || reduce->op != ir::ReduceOp::Sum) return std::nullopt;
+    for (ValueId value = instruction.operands[0]; uses_[value] == 1 && makers_[value] != nullptr;) {
+      const Instruction& maker = *makers_[value];
+      if (!maker.is<ir::Map>() && !maker.is<ir::Contract>()) break;
+      if (maker.is<ir::Contract>())
+        return ir::is_byte(function_.type(maker.operands[0]).dtype) ? std::optional(value) : std::nullopt;
+      value = maker.operands[0];
+    }
+    return std::nullopt;
   }
 
   bool is_loaded(const Instruction& instruction) const {
@@ -254,7 +309,9 @@ class Fuser {
     }
     // Every index is checked, so a Gather joins only a kernel that reads all of it.
     if (instruction.is<ir::Gather>()) return draft.places(read.position) == size(result);
-    if (instruction.is<ir::Contract>()) return !draft.has_reduction && covers(result, read);
+    if (result == group.block_products) return true;
+    if (instruction.is<ir::Contract>() || block_products_of(instruction))
+      return !draft.has_reduction && covers(result, read);
     if (!instruction.is<ir::Reduce>()) return true;
     // Threads share a kernel by the rows of its Reductions, so a Reduction with too few would hold back all
     // the rest.
@@ -262,7 +319,10 @@ class Fuser {
     constexpr std::int64_t kFewPoints = 1 << 14;
     const bool holds_back =
         is_nonnegative(kFewRows - size(result)) && !is_nonnegative(kFewPoints - draft.points());
-    return draft.product == kernel::kNoExpr && !draft.serial && !holds_back;
+    // In the same way, a kernel with too few points would hold back a large Reduction with many rows.
+    const bool is_held_back = is_nonnegative(kFewRows - draft.points()) && !is_nonnegative(kFewRows - size(result)) &&
+                              !is_nonnegative((kFewRows * kFewPoints) - size(instruction.operands[0]));
+    return draft.product == kernel::kNoExpr && !draft.serial && !holds_back && !is_held_back;
   }
 
   bool covers(ValueId value, const Read& read) const {
@@ -299,8 +359,13 @@ class Fuser {
   }
 
   ExprId expand(Group& group, const Instruction& instruction, const Position& position, Fetch fetch) {
-    return with_expander(
+    const ExprId expr = with_expander(
         group, [&](const Expander& expander) { return expander.expand(instruction, position, fetch); });
+    if (const auto products = block_products_of(instruction); products && group.draft.has_reduction) {
+      group.block_products = *products;
+      group.draft.product = expr;
+    }
+    return expr;
   }
 
   void inline_at(const Instruction& instruction, const Read& read) {
@@ -402,6 +467,8 @@ class Fuser {
   std::vector<Readers> readers_;
   std::vector<bool> is_state_;
   std::vector<bool> is_broadcast_;
+  std::vector<bool> is_weight_;
+  std::vector<const Instruction*> makers_;
   /// How many instructions read each value.
   std::vector<int> uses_;
   std::vector<Storage> storage_;

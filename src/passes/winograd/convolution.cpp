@@ -31,6 +31,12 @@ std::optional<Convolution> match_convolution(const Kernel& kernel) {
   if (kernel.exprs[kernel.product].type != DType::F32 || sum.axes.size() != 3 || rank < 3 || rank > 4)
     return std::nullopt;
   const auto& factors = kernel.exprs[sum.operand].as<kernel::Apply>()->operands;
+  // A weight that is decoded stays narrow, and so is not transformed.
+  const auto is_loaded = [&](kernel::ExprId factor) {
+    const auto* load = kernel.exprs[factor].as<Load>();
+    return load != nullptr && kernel.buffers[load->buffer] == DType::F32;
+  };
+  if (!std::ranges::all_of(factors, is_loaded)) return std::nullopt;
   const Axis batch = rank == 4 ? kernel.axes[0] : Axis{{INT32_MAX}, 1};
   const Convolution c{batch,
                       kernel.axes[rank - 3],

@@ -1,9 +1,12 @@
 #include "codegen/cpu/llvm/code.h"
 
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/IntrinsicsAArch64.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -82,8 +85,9 @@ struct Code::State {
     // at once.
     const double count = std::exp2(8 * size_of(type));
     const double lowest = is_signed_integer(type) ? -count / 2 : 0;
-    const Val clamped = smaller(larger(code.select(code.is_nan(a), a.like(0), a), a.like(lowest)),
-                                a.like(lowest + count - 1));
+    // NaN becomes 0, which `larger` sees to if that is the lowest.
+    const Val number = lowest == 0 ? a : code.select(code.is_nan(a), a.like(0), a);
+    const Val clamped = smaller(larger(number, a.like(lowest)), a.like(lowest + count - 1));
     return ir.CreateTrunc(ir.CreateFPToSI(clamped.raw, type_of(DType::I32, a.lanes)), to);
   }
 
@@ -125,6 +129,30 @@ struct Code::State {
     return ir.CreateShuffleVector(vector, picks);
   }
 
+  /// Calls an intrinsic on each of the widest registers that the vectors fill. The types of its parameters
+  /// differ among LLVM's versions, so the operands are cast to whichever it declares.
+  Val call_by_register(intrinsic::ID id, llvm::ArrayRef<llvm::Type*> overloads, std::span<const Val> operands,
+                       DType result_type) {
+    llvm::FunctionType* type = intrinsic::getType(ir.getContext(), id, overloads);
+    const llvm::FunctionCallee callee =
+        module.getOrInsertFunction(intrinsic::getName(id, overloads, &module, type), type);
+    Val result;
+    for (int first = 0; first < operands[0].lanes * size_of(operands[0].type); first += target.dot_bytes) {
+      std::vector<llvm::Value*> arguments;
+      for (const Val operand : operands) {
+        const auto size = static_cast<int>(size_of(operand.type));
+        arguments.push_back(ir.CreateBitCast(code.slice(operand, first / size, target.dot_bytes / size).raw,
+                                             type->getParamType(arguments.size())));
+      }
+      const Val part = wrap(ir.CreateCall(callee, arguments), result_type);
+      result = result ? code.concat(result, part) : part;
+    }
+    return result;
+  }
+
+  /// Picks from the intrinsics for registers of 16, 32 and 64 bytes.
+  intrinsic::ID by_width(std::array<intrinsic::ID, 3> ids) const { return ids[target.dot_bytes / 32]; }
+
   Code& code;
   llvm::Module& module;
   const Target& target;
@@ -155,6 +183,8 @@ void Variable::set(Val value) const {
 Code::Code(llvm::Module& module, const Target& target)
     : state_(std::make_unique<State>(*this, module, target)) {}
 Code::~Code() = default;
+
+const Target& Code::target() const { return state_->target; }
 
 void Code::begin_function(const std::string& name, std::span<const Parameter> parameters) {
   auto& ir = state_->ir;
@@ -260,6 +290,32 @@ std::optional<Val> Code::scale(Val a, Val exponent) {
   return result;
 }
 
+Val Code::dot(Val sums, Val a, Val b) {
+  const std::array operands{sums, a, b};
+  if (target().dot == Dot::Vnni) {
+    return state_->call_by_register(
+        state_->by_width({intrinsic::x86_avx512_vpdpbusd_128, intrinsic::x86_avx512_vpdpbusd_256,
+                          intrinsic::x86_avx512_vpdpbusd_512}),
+        {}, operands, DType::I32);
+  }
+  return state_->call_by_register(
+      target().dot == Dot::Usdot ? intrinsic::aarch64_neon_usdot : intrinsic::aarch64_neon_sdot,
+      {state_->type_of(DType::I32, 4), state_->type_of(DType::I8, 16)}, operands, DType::I32);
+}
+
+Val Code::multiply_pairs(Val a, Val b) {
+  if (a.type == DType::I16) {
+    return state_->call_by_register(
+        state_->by_width(
+            {intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd, intrinsic::x86_avx512_pmaddw_d_512}),
+        {}, std::array{a, b}, DType::I32);
+  }
+  return state_->call_by_register(
+      state_->by_width({intrinsic::x86_ssse3_pmadd_ub_sw_128, intrinsic::x86_avx2_pmadd_ub_sw,
+                        intrinsic::x86_avx512_pmaddubs_w_512}),
+      {}, std::array{a, b}, DType::I16);
+}
+
 Val Code::is_nan(Val a) { return state_->wrap(state_->ir.CreateFCmpUNO(a.raw, a.raw), DType::Bool); }
 
 Val Code::cast(Val a, DType type) {
@@ -277,7 +333,8 @@ Val Code::cast(Val a, DType type) {
 }
 
 Val Code::reinterpret(Val a, DType type) {
-  return state_->wrap(state_->ir.CreateBitCast(a.raw, state_->type_of(type, a.lanes)), type);
+  const auto lanes = static_cast<int>(a.lanes * size_of(a.type) / size_of(type));
+  return state_->wrap(state_->ir.CreateBitCast(a.raw, state_->type_of(type, lanes)), type);
 }
 
 Val Code::narrow(Val a, DType storage) {

@@ -61,6 +61,8 @@ class Code {
   Code& operator=(const Code&) = delete;
   ~Code();
 
+  const Target& target() const;
+
   void begin_function(const std::string& name, std::span<const Parameter> parameters);
   Val integer_argument(int index);
   Pointer pointer_argument(int index, DType element);
@@ -82,9 +84,16 @@ class Code {
   Val multiply_add(Val a, Val b, Val c);
   /// `a * 2^exponent` of float32s, if the processor has an instruction for vectors of this length.
   std::optional<Val> scale(Val a, Val exponent);
+  /// Adds each four neighbouring products of bytes to one of the int32 `sums`, in the target's instruction
+  /// for that. `a` is unsigned unless that is Dot::Sdot, and `b` is signed.
+  Val dot(Val sums, Val a, Val b);
+  /// Adds each two neighbouring products in an integer twice as wide, on a target with Dot::Pairs. `a` and
+  /// `b` are both int16, or are uint8 and int8, and then the sums saturate.
+  Val multiply_pairs(Val a, Val b);
   Val is_nan(Val a);
   /// Converts `a` as ScalarOp::Cast does.
   Val cast(Val a, DType type);
+  /// Gives the same bits another type, and as many lanes as they fill.
   Val reinterpret(Val a, DType type);
   /// Rounds a float32 or a float64, once, to a value that F16 or BF16 can hold.
   Val narrow(Val a, DType storage);

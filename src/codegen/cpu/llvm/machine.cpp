@@ -122,6 +122,12 @@ Target named_target(const std::string& triple, const std::string& cpu, const std
   target.vector_bytes = has("+avx512f") ? 64 : has("+avx") ? 32 : 16;
   target.vector_registers = has("+avx512f") || machine->getTargetTriple().isAArch64() ? 32 : 16;
   target.has_scalef = has("+avx512f");
+  const auto arm_has = [&](const char* feature) {
+    return machine->getTargetTriple().isAArch64() && machine->getMCSubtargetInfo()->checkFeatures(feature);
+  };
+  if (has("+ssse3")) target.dot = has("+avx512vnni") || has("+avxvnni") ? Dot::Vnni : Dot::Pairs;
+  if (arm_has("+dotprod")) target.dot = arm_has("+i8mm") ? Dot::Usdot : Dot::Sdot;
+  target.dot_bytes = has("+avx512bw") ? 64 : has("+avx2") ? 32 : 16;
   return target;
 }
 

@@ -1,10 +1,25 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "kernel/processor.h"
 
 namespace cleave::codegen::cpu {
+
+/// How a processor sums products of bytes.
+enum class Dot : std::uint8_t {
+  None,
+  /// x86 adds neighbouring products: those of bytes into 16 bits with saturation, and those of 16-bit
+  /// integers into 32.
+  Pairs,
+  /// One instruction adds four products of an unsigned and a signed byte to an int32: x86's `vpdpbusd`, and
+  /// Arm's `usdot`.
+  Vnni,
+  Usdot,
+  /// Arm's `sdot` does so for signed bytes only.
+  Sdot,
+};
 
 /// The processor that code is made for.
 struct Target {
@@ -16,6 +31,9 @@ struct Target {
   int vector_registers = 16;
   /// Whether one instruction multiplies 16 floats by powers of two, as AVX-512's `vscalefps` does.
   bool has_scalef = false;
+  Dot dot = Dot::None;
+  /// The widest vector that those instructions take.
+  int dot_bytes = 16;
   kernel::Processor processor;
 };
 

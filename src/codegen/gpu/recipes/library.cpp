@@ -2,7 +2,7 @@
 #include <limits>
 #include <utility>
 
-#include "codegen/gpu/factors.h"
+#include "codegen/gpu/products.h"
 #include "codegen/gpu/recipes/workbench.h"
 
 namespace cleave::codegen::gpu {
@@ -28,9 +28,10 @@ std::optional<Dim> stride_of(const kernel::Kernel& kernel, const Dim& offset, Ax
   return std::ranges::none_of(axes, remains) ? stride : std::nullopt;
 }
 
-std::optional<DeviceMatrices> as_matrices(const kernel::Kernel& kernel, kernel::ExprId factor, Axes batch,
+std::optional<DeviceMatrices> as_matrices(const kernel::Kernel& kernel, kernel::Factor factor, Axes batch,
                                           Axes rows, Axes columns) {
-  const auto& [buffer, offset] = std::get<kernel::Load>(kernel.exprs[factor].node);
+  if (factor.value != factor.load) return std::nullopt;
+  const auto& [buffer, offset] = std::get<kernel::Load>(kernel.exprs[factor.load].node);
   const std::optional<Dim> next = stride_of(kernel, offset, batch);
   const std::optional<Dim> down = stride_of(kernel, offset, rows);
   const std::optional<Dim> across = stride_of(kernel, offset, columns);
@@ -77,7 +78,7 @@ bool has_no_tail(const kernel::Kernel& kernel, const Dim& place, DType factors) 
 }  // namespace
 
 std::optional<Recipe> library_product(const kernel::Kernel& kernel) {
-  const std::optional<Factors> factors = factors_of(kernel);
+  const std::optional<kernel::Product> factors = plain_product(kernel);
   if (!factors || kernel.serial) return std::nullopt;
   const auto left = as_matrices(kernel, factors->left, factors->batch, factors->rows, factors->terms);
   const auto right = as_matrices(kernel, factors->right, factors->batch, factors->terms, factors->columns);

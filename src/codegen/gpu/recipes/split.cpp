@@ -3,8 +3,8 @@
 #include <utility>
 #include <vector>
 
-#include "codegen/gpu/factors.h"
 #include "codegen/gpu/generate.h"
+#include "codegen/gpu/products.h"
 #include "codegen/gpu/recipes/workbench.h"
 #include "kernel/cost.h"
 
@@ -135,7 +135,7 @@ void store_reduction(Workbench& bench, const Cut& cut) {
 }
 
 /// Tiles have no room for a test on each term, so the parts are even.
-std::optional<Recipe> split_product(const Kernel& kernel, const Factors& factors) {
+std::optional<Recipe> split_product(const Kernel& kernel, const kernel::Product& factors) {
   const std::int64_t results = extent_of(kernel.axes).constant().value_or(0);
   const std::int64_t terms = extent_of(factors.terms).constant().value_or(0);
   if (results == 0) return std::nullopt;
@@ -164,7 +164,8 @@ std::int64_t part_length(const Kernel& kernel, const Cut& cut, const Dim& groups
 
 std::optional<Recipe> split_reductions(const Kernel& kernel) {
   if (kernel.serial) return std::nullopt;
-  if (const std::optional<Factors> factors = factors_of(kernel); factors && suits_tiles(*factors)) {
+  if (const std::optional<kernel::Product> factors = plain_product(kernel);
+      factors && suits_tiles(*factors)) {
     return split_product(kernel, *factors);
   }
   std::vector<Cut> cuts = outermost_reductions(kernel);

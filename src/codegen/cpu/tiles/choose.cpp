@@ -1,0 +1,214 @@
+#include "codegen/cpu/tiles/choose.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "tensor/weight.h"
+
+namespace cleave::codegen::cpu {
+namespace {
+
+using kernel::Axis;
+using kernel::ExprId;
+using kernel::Kernel;
+using kernel::Load;
+
+std::int64_t ceil_quotient(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+const Load& load_of(const Kernel& kernel, const kernel::Factor& factor) {
+  return *kernel.exprs[factor.load].as<Load>();
+}
+
+// Dot instructions.
+
+/// Returns the bytes that the factor widens to int32, if it does so.
+std::optional<ExprId> bytes_of(const Kernel& kernel, const kernel::Factor& factor) {
+  const kernel::Expr& value = kernel.exprs[factor.value];
+  const auto* cast = value.as<kernel::Apply>();
+  if (value.type != DType::I32 || cast == nullptr || cast->op != ir::ScalarOp::Cast) return std::nullopt;
+  return ir::is_byte(kernel.exprs[cast->operands[0]].type) ? std::optional(cast->operands[0]) : std::nullopt;
+}
+
+/// Bounds the magnitude of an expression of bytes.
+std::int64_t magnitude_of(const Kernel& kernel, ExprId bytes, Constants constants) {
+  const kernel::Expr& expr = kernel.exprs[bytes];
+  if (const auto* load = expr.as<Load>(); load != nullptr && constants[load->buffer])
+    return largest_magnitude(*constants[load->buffer]);
+  if (const auto* apply = expr.as<kernel::Apply>(); apply != nullptr && apply->op == ir::ScalarOp::And) {
+    const auto* mask = kernel.exprs[apply->operands[1]].as<kernel::Literal>();
+    if (mask != nullptr && mask->integer >= 0) return mask->integer;
+  }
+  return expr.type == DType::U8 ? UINT8_MAX : -INT8_MIN;
+}
+
+/// Dots need one factor that is signed and one that is not. The scalars' terms must lie side by side. The
+/// vectors' decoding is done on all the bytes of a register at once, so it may vary only with which code of
+/// a byte it takes.
+void choose_dots(const Kernel& kernel, const kernel::Product& product, Constants constants, Tiling& tiling) {
+  constexpr std::int64_t kMostCodes = 4;
+  constexpr std::int64_t kMostSteps = 8;
+  const std::optional<ExprId> scalars = bytes_of(kernel, product.left);
+  const std::optional<ExprId> vectors = bytes_of(kernel, product.right);
+  if (scalars != product.left.load || !vectors || kernel.exprs[*scalars].type == kernel.exprs[*vectors].type)
+    return;
+  const Load& codes = load_of(kernel, product.right);
+  const auto is_stored = [&](const Axis& axis) { return codes.offset.mentions(axis.index); };
+  const Axis& first = product.terms.front();
+  const bool picks_codes = !is_stored(first);
+  const auto stored = std::span(product.terms).subspan(picks_codes ? 1 : 0);
+  if (!ir::is_byte(kernel.buffers[codes.buffer]) || stored.empty() ||
+      !std::ranges::all_of(stored, is_stored) || (picks_codes && first.extent.offset() > kMostCodes) ||
+      stride_of(load_of(kernel, product.left), stored.back()) != 1)
+    return;
+  const auto is_alike_in_all_lanes = [&](ExprId part) {
+    const auto* index = kernel.exprs[part].as<kernel::Index>();
+    if (index != nullptr) return picks_codes && index->value.substitute(first.index, 0).is_constant();
+    return part == product.right.load || kernel.exprs[part].as<Load>() == nullptr;
+  };
+  if (!std::ranges::all_of(kernel::parts_of(kernel, *vectors), is_alike_in_all_lanes)) return;
+
+  tiling.dots = true;
+  const std::int64_t pair =
+      2 * magnitude_of(kernel, *scalars, constants) * magnitude_of(kernel, *vectors, constants);
+  tiling.steps_in_16_bits =
+      static_cast<int>(std::min(INT16_MAX / std::max<std::int64_t>(pair, 1), kMostSteps));
+  // The steps for the codes of one byte go together.
+  if (picks_codes && tiling.steps_in_16_bits < first.extent.offset()) tiling.steps_in_16_bits = 0;
+}
+
+// The shape of a tile.
+
+/// The registers that a tile needs for its sums, the operands that it keeps, and what a step works out.
+int count_registers(int rows, int vectors, const Target& target, const Kernel& kernel, const Tiling& tiling) {
+  const int kept = std::min(rows, vectors);
+  int count = (rows * vectors) + kept + 1;
+  if (tiling.dots && target.dot == Dot::Pairs) count += tiling.steps_in_16_bits > 0 ? 2 : kept + 2;
+  // The totals of the blocks are touched less often, so some may lie on the stack.
+  if (tiling.sum != kernel.product) count += rows * vectors * target.vector_registers / 48;
+  return count;
+}
+
+/// Estimates the cycles of one step of the sum, for one tile. The multipliers, the loads or the latency of a
+/// multiply-add set its pace. Of the tiles that keep the multipliers busy, the one that loads least is best.
+double cycles_of_step(const kernel::Processor& processor, int rows, int vectors) {
+  return std::max({rows * vectors / processor.multiply_add_ports, (rows + vectors) / processor.load_ports,
+                   processor.multiply_add_latency}) +
+         (processor.load_overhead * (rows + 2 * vectors));
+}
+
+/// Sets the rows and the vectors of the best tile, of those with `fewest_vectors` to `most_vectors`.
+void search_tiles(std::int64_t row_count, std::int64_t columns, int fewest_vectors, int most_vectors,
+                  const Kernel& kernel, const Target& target, Tiling& tiling) {
+  constexpr int kMostRows = 8;  // Each may need a pointer in a register.
+  double best = std::numeric_limits<double>::infinity();
+  for (int rows = 1; rows <= std::min<std::int64_t>(kMostRows, row_count); ++rows) {
+    for (int vectors = fewest_vectors; vectors <= most_vectors && vectors * tiling.lanes <= columns;
+         ++vectors) {
+      if (count_registers(rows, vectors, target, kernel, tiling) > target.vector_registers) continue;
+      const std::int64_t tiles =
+          ceil_quotient(row_count, rows) * ceil_quotient(columns, vectors * tiling.lanes);
+      const double cycles = cycles_of_step(target.processor, rows, vectors) * static_cast<double>(tiles);
+      if (cycles >= best) continue;
+      best = cycles;
+      tiling.rows = rows;
+      tiling.vector_count = vectors;
+    }
+  }
+}
+
+void choose_tile(const Kernel& kernel, const Target& target, Tiling& tiling) {
+  constexpr int kMostVectors = 8;
+  constexpr std::int64_t kManyRows = 96;
+  const Dim rows = extent_of(tiling.row_axes);
+  const std::int64_t columns = guess(kernel.axes.back().extent);
+  tiling.lanes =
+      static_cast<int>(std::min(target.vector_bytes / size_of(kernel.exprs[kernel.product].type), columns));
+  // A width that is not known may turn out small, and then a wide tile could not be used.
+  const int most_vectors = kernel.axes.back().extent.is_constant() ? kMostVectors : 2;
+  search_tiles(tiling.packed.empty() ? guess(rows) : kManyRows, columns, 1, most_vectors, kernel, target,
+               tiling);
+  if (tiling.packed.empty()) return;
+  // The width of the panels is that for many rows, so that one packed form serves every size.
+  search_tiles(guess(rows), columns, tiling.vector_count, tiling.vector_count, kernel, target, tiling);
+  if (tiling.row_axes.size() == 1 && !rows.is_constant()) tiling.few_rows = tiling.rows / 3;
+}
+
+/// If the vectors all fit in cache, each tile of rows goes through every panel, and its results are written
+/// in order. If not, each panel is fetched once for as many rows as fit, and so it is if it must be decoded.
+void choose_block(const Kernel& kernel, const kernel::Product& product, const Target& target,
+                  Tiling& tiling) {
+  // The rest of the cache is left for the other factor and the results.
+  const std::int64_t cache_budget = target.processor.l2_cache_bytes / 4;
+  const auto bytes_in = [&](const kernel::Factor& factor) {
+    return size_of(kernel.buffers[load_of(kernel, factor).buffer]);
+  };
+  // Blocks cost little where they are not needed, so a size that is not known is taken to be large.
+  constexpr std::int64_t kLargeExtent = 2048;
+  const Dim terms = extent_of(product.blocks) * extent_of(product.terms);
+  const std::int64_t depth = terms.constant().value_or(kLargeExtent);
+  const std::int64_t columns = kernel.axes.back().extent.constant().value_or(kLargeExtent);
+  const bool decodes = !tiling.dots && product.blocks.empty() && tiling.vectors.value != tiling.vectors.load;
+  const bool fits = depth * columns * bytes_in(tiling.vectors) <= cache_budget;
+  if (fits && !decodes) return;
+  tiling.prefetches = !tiling.packed.empty() && !fits;
+  if (tiling.row_axes.empty()) return;
+  // The windows of a convolution overlap, so a row adds less than its depth.
+  const std::int64_t step = guess(stride_of(load_of(kernel, tiling.scalars), tiling.row_axes.back()));
+  const std::int64_t row_bytes = std::clamp(step, depth / 9, depth) * bytes_in(tiling.scalars);
+  const std::int64_t most =
+      std::max<std::int64_t>(cache_budget / 2 / std::max<std::int64_t>(row_bytes * tiling.rows, 1), 8);
+  const std::optional<std::int64_t> tiles = count_tiles(kernel, tiling).tiles.constant();
+  tiling.block_tiles = tiles ? ceil_quotient(*tiles, ceil_quotient(*tiles, most)) : most;
+  tiling.copies_panels = (tiling.packed.empty() || decodes) && tiling.block_tiles >= 4 &&
+                         terms.is_constant() &&
+                         depth * tiling.width() * size_of(kernel.exprs[product.sum].type) <= cache_budget;
+}
+
+/// Lists the vectors' Load, and the other constants that vary both from column to column and along the sum.
+void choose_packed_loads(const Kernel& kernel, const kernel::Product& product, Constants constants,
+                         Tiling& tiling) {
+  tiling.packed.push_back({tiling.vectors.load});
+  for (const ExprId part : kernel::parts_of(kernel, kernel.product)) {
+    const auto* load = kernel.exprs[part].as<Load>();
+    if (load == nullptr || part == tiling.vectors.load || !is_packable(kernel, *load, constants)) continue;
+    const auto varies = [&](const Axis& axis) { return load->offset.mentions(axis.index); };
+    if (varies(kernel.axes.back()) && std::ranges::none_of(tiling.row_axes, varies) &&
+        (std::ranges::any_of(product.terms, varies) || std::ranges::any_of(product.blocks, varies)))
+      tiling.packed.push_back({part});
+  }
+}
+
+}  // namespace
+
+std::optional<Tiling> schedule_tiles(const Kernel& kernel, Constants constants, const Target& target) {
+  const std::optional<kernel::Product> product = kernel::product_of(kernel);
+  if (!product || product->columns.empty() || product->columns.back().index != kernel.axes.back().index)
+    return std::nullopt;
+  const Axis& last = kernel.axes.back();
+  Tiling tiling{.sum = product->sum, .scalars = product->left, .vectors = product->right};
+  const std::vector<Symbol> varied = kernel::free_axes(kernel)[tiling.vectors.value];
+  for (const Axis& axis : std::span(kernel.axes).first(kernel.axes.size() - 1))
+    (std::ranges::binary_search(varied, axis.index) ? tiling.batch_axes : tiling.row_axes).push_back(axis);
+
+  const Load& vectors = load_of(kernel, tiling.vectors);
+  const Dim blocks = extent_of(product->blocks);
+  if (!vectors.offset.mentions(last.index) || !is_nonnegative(kernel::kProductRun - blocks))
+    return std::nullopt;
+  // A Load that varies with no term may be read outside the sum too.
+  const auto moves_vectors = [&](const Axis& axis) { return vectors.offset.mentions(axis.index); };
+  if (is_packable(kernel, vectors, constants) && std::ranges::any_of(product->terms, moves_vectors) &&
+      (extent_of(tiling.batch_axes) * blocks * extent_of(product->terms) * last.extent).is_constant()) {
+    choose_packed_loads(kernel, *product, constants, tiling);
+    if (target.dot != Dot::None && last.extent.offset() >= target.vector_bytes / kDotTerms &&
+        size_of(kernel.exprs[kernel.product].type) == kDotTerms)
+      choose_dots(kernel, *product, constants, tiling);
+    if (target.dot != Dot::Pairs) tiling.steps_in_16_bits = 0;
+  } else if (stride_of(vectors, last) != 1 || !product->blocks.empty()) {
+    return std::nullopt;
+  }
+  choose_tile(kernel, target, tiling);
+  choose_block(kernel, *product, target, tiling);
+  return tiling;
+}
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,176 @@
+#include <algorithm>
+#include <utility>
+
+#include "codegen/cpu/tiles/sums.h"
+
+namespace cleave::codegen::cpu {
+namespace {
+
+/// The int32 sums in one register, to which steps add kDotTerms products of an unsigned and a signed byte.
+class DotSum {
+ public:
+  DotSum(Code& code, int lanes, int steps_in_16_bits)
+      : code_(&code),
+        sums_(code.variable(code.splat(code.integer(0, DType::I32), lanes))),
+        may_saturate_(steps_in_16_bits == 0) {
+    if (steps_in_16_bits > 1) pairs_ = code.variable(code.splat(code.integer(0, DType::I16), 2 * lanes));
+  }
+
+  void add(Val a, Val b) {
+    if (a.type == DType::I8) std::swap(a, b);
+    const Dot dot = code_->target().dot;
+    if (dot == Dot::Sdot) return add_as_signed(a, b);
+    if (dot != Dot::Pairs) return sums_.set(code_->dot(sums_.get(), a, b));
+    if (may_saturate_) return add_widened(a, b);
+    const Val pairs = code_->multiply_pairs(a, b);
+    if (!pairs_) return add_pairs(pairs);
+    pairs_->set(pairs_->get() + pairs);
+  }
+
+  /// Starts a run of steps whose products fit in 16 bits together.
+  void begin_run() const {
+    if (pairs_) pairs_->set(pairs_->initial);
+  }
+  void end_run() const {
+    if (pairs_) add_pairs(pairs_->get());
+  }
+
+  Val get() const { return sums_.get(); }
+
+ private:
+  void add_pairs(Val pairs) const {
+    sums_.set(sums_.get() + code_->multiply_pairs(pairs, code_->splat(pairs.like(1), pairs.lanes)));
+  }
+
+  /// `a * b = (a - 128) * b - (-128 * b)`. Rows or vectors that have the same `b` share the second product.
+  void add_as_signed(Val a, Val b) {
+    const Val lowest = code_->splat(b.like(INT8_MIN), b.lanes);
+    const Val excess = code_->dot(code_->splat(sums_.initial.like(0), sums_.initial.lanes), lowest, b);
+    sums_.set(code_->dot(sums_.get(), code_->reinterpret(a, DType::I8) ^ lowest, b) - excess);
+  }
+
+  /// Multiplies the even bytes and then the odd ones, each widened to 16 bits.
+  void add_widened(Val a, Val b) {
+    const Val u = code_->reinterpret(a, DType::U16);
+    const Val s = code_->reinterpret(b, DType::I16);
+    const auto add_half = [&](Val x, Val y) {
+      sums_.set(sums_.get() + code_->multiply_pairs(code_->reinterpret(x, DType::I16), y));
+    };
+    add_half(u & u.like(UINT8_MAX), (s << s.like(8)) >> s.like(8));
+    add_half(u >> u.like(8), s >> s.like(8));
+  }
+
+  Code* code_;
+  Variable sums_;
+  bool may_saturate_;
+  std::optional<Variable> pairs_;
+};
+
+class DotLoops {
+ public:
+  DotLoops(const TiledKernel& tiled, std::span<const Scope> rows, const Panel& panel)
+      : tiled_(tiled), code_(tiled.code), panel_(panel), axes_(tiled.terms()), sums_(rows.size()) {
+    if (!tiled.load(tiled.tiling.vectors.load).offset.mentions(axes_.front().index)) {
+      codes_ = axes_.front();
+      axes_ = axes_.subspan(1);
+    }
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      starts_.push_back(tiled.start_of(tiled.tiling.scalars.load, rows[row]));
+      for (int vector = 0; vector < panel.vector_count(); ++vector)
+        sums_[row].emplace_back(code_, panel.lanes(), tiled.tiling.steps_in_16_bits);
+    }
+    emit_loops(axes_, rows[0]);
+  }
+
+  Tile sums() const {
+    Tile tile(sums_.size());
+    for (std::size_t row = 0; row < sums_.size(); ++row) {
+      for (const DotSum& sum : sums_[row]) tile[row].push_back(sum.get());
+    }
+    return tile;
+  }
+
+ private:
+  void emit_loops(std::span<const kernel::Axis> axes, const Scope& scope) {
+    const kernel::Axis& axis = axes.front();
+    const std::int64_t extent = axis.extent.offset();
+    if (axes.size() > 1) {
+      return code_.loop(code_.integer(0), code_.integer(extent), 1,
+                        [&](Val index) { emit_loops(axes.subspan(1), scope.with(axis.index, index)); });
+    }
+    const std::int64_t codes = codes_ ? codes_->extent.offset() : 1;
+    const std::int64_t stride = kDotTerms * std::max<std::int64_t>(tiled_.tiling.steps_in_16_bits / codes, 1);
+    const std::int64_t looped = extent / stride * stride;
+    code_.loop(code_.integer(0), code_.integer(looped), stride,
+               [&](Val first) { emit_run(scope, first, stride); });
+    if (looped < extent) emit_run(scope, code_.integer(looped), extent - looped);
+  }
+
+  /// Emits one run, of `count` terms of the innermost axis. Its steps stay in a loop: if they were written
+  /// out, LLVM would finish one sum after another, and spill their operands.
+  void emit_run(const Scope& scope, Val first, std::int64_t count) {
+    const auto emit_group = [&](Val offset, int terms) {
+      const Scope point = scope.with(axes_.back().index, first + offset);
+      if (!codes_) emit_step(point, terms);
+      for (std::int64_t code = 0; codes_ && code < codes_->extent.offset(); ++code)
+        emit_step(point.with(codes_->index, code_.integer(code)), terms);
+    };
+    for (const std::vector<DotSum>& row : sums_) std::ranges::for_each(row, &DotSum::begin_run);
+    const int rest = static_cast<int>(count % kDotTerms);
+    code_.loop(code_.integer(0), code_.integer(count - rest), kDotTerms,
+               [&](Val offset) { emit_group(offset, kDotTerms); });
+    if (rest != 0) emit_group(code_.integer(count - rest), rest);
+    for (const std::vector<DotSum>& row : sums_) std::ranges::for_each(row, &DotSum::end_run);
+    panel_.advance(count);
+  }
+
+  /// A step keeps the smaller set of operands in registers, and passes the other through one at a time.
+  void emit_step(const Scope& point, int terms) {
+    const std::size_t vector_count = sums_[0].size();
+    std::vector<Val> scalars(sums_.size());
+    std::vector<Val> vectors(vector_count);
+    const bool by_rows = sums_.size() >= vector_count;
+    for (std::size_t i = 0; i < sums_.size() * vector_count; ++i) {
+      const std::size_t row = by_rows ? i / vector_count : i % sums_.size();
+      const std::size_t vector = by_rows ? i % vector_count : i / sums_.size();
+      if (!scalars[row]) scalars[row] = broadcast_terms(starts_[row], point, terms);
+      if (!vectors[vector]) vectors[vector] = decoded_terms(point, static_cast<int>(vector));
+      sums_[row][vector].add(scalars[row], vectors[vector]);
+    }
+  }
+
+  /// Fills each lane with a row's next terms. Zeros stand for those past the end.
+  Val broadcast_terms(Pointer start, const Scope& point, int terms) const {
+    const Val at = tiled_.evaluator.number(tiled_.along_terms(tiled_.tiling.scalars.load), point);
+    Val word = code_.integer(0, DType::U32);
+    if (terms == kDotTerms) word = code_.reinterpret(code_.load(start, at, kDotTerms), DType::U32);
+    for (int i = 0; i < terms % kDotTerms; ++i)
+      word = word | (code_.cast(code_.load({start.raw, DType::U8}, at + code_.integer(i)), DType::U32)
+                     << word.like(8 * i));
+    return code_.reinterpret(code_.splat(word, panel_.lanes()), start.element);
+  }
+
+  /// Returns the factor's bytes, before they are widened.
+  Val decoded_terms(Scope point, int vector) const {
+    const auto [value, load] = tiled_.tiling.vectors;
+    point.values[load] = panel_.stored_terms(point, vector);
+    return tiled_.evaluator.value(tiled_.kernel.exprs[value].as<kernel::Apply>()->operands[0], point);
+  }
+
+  const TiledKernel& tiled_;
+  Code& code_;
+  const Panel& panel_;
+  /// The axes along which the vectors are stored, and the one that picks among the codes of a byte.
+  std::span<const kernel::Axis> axes_;
+  std::optional<kernel::Axis> codes_;
+  std::vector<Pointer> starts_;
+  std::vector<std::vector<DotSum>> sums_;
+};
+
+}  // namespace
+
+Tile sum_dots(const TiledKernel& tiled, std::span<const Scope> rows, const Panel& panel) {
+  return DotLoops(tiled, rows, panel).sums();
+}
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,88 @@
+#include "codegen/cpu/tiles/panel.h"
+
+#include <algorithm>
+
+namespace cleave::codegen::cpu {
+
+Dim TiledKernel::along_terms(kernel::ExprId id) const {
+  Dim part = 0;
+  for (const kernel::Axis& axis : terms()) part = part + (stride_of(load(id), axis) * axis.index);
+  return part;
+}
+
+Pointer TiledKernel::start_of(kernel::ExprId id, const Scope& scope) const {
+  return code.advance(operands.buffers[load(id).buffer],
+                      evaluator.number(load(id).offset - along_terms(id), scope));
+}
+
+Panel::Panel(const TiledKernel& tiled, const Scope& scope, Val index, int lanes)
+    : tiled_(tiled), lanes_(lanes), vector_count_(scope.lanes / lanes) {
+  for (const auto& [load, size] : tiled.tiling.packed) {
+    starts_.push_back(tiled.code.advance(tiled.operands.buffers[tiled.load(load).buffer],
+                                         index * tiled.code.integer(size)));
+  }
+  if (starts_.empty()) starts_.push_back(tiled.start_of(tiled.tiling.vectors.load, scope));
+}
+
+Scope Panel::narrowed(const Scope& point, int vector) const {
+  Code& code = tiled_.code;
+  const Symbol column = *point.vector_axis;
+  const Val first = code.integer(vector * lanes_);
+  Scope scope = point.with_vector(column, point.symbols[column.id] + first, lanes_);
+  const auto bind = [&](kernel::ExprId load, Pointer start, const Dim& offset) {
+    if (std::ranges::all_of(offset.symbols(),
+                            [&](Symbol index) { return static_cast<bool>(point.symbols[index.id]); }))
+      scope.values[load] = code.load(start, tiled_.evaluator.number(offset, point) + first, lanes_);
+  };
+  const Tiling& tiling = tiled_.tiling;
+  if (tiling.packed.empty()) bind(tiling.vectors.load, starts_[0], tiled_.along_terms(tiling.vectors.load));
+  for (std::size_t i = 0; i < tiling.packed.size(); ++i)
+    bind(tiling.packed[i].load, starts_[i], tiled_.load(tiling.packed[i].load).offset);
+  return scope;
+}
+
+Val Panel::factor(const Scope& point, int vector) const {
+  Code& code = tiled_.code;
+  if (copy_) return code.load(*copy_, place_in_copy(point) + code.integer(vector * lanes_), lanes_);
+  Scope scope = narrowed(point, vector);
+  return tiled_.evaluator.value(tiled_.tiling.vectors.value, scope);
+}
+
+Val Panel::stored_terms(const Scope& point, int vector) const {
+  const Val first = tiled_.evaluator.number(tiled_.load(tiled_.tiling.vectors.load).offset, point);
+  return tiled_.code.load(starts_[0], first + tiled_.code.integer(vector * lanes_ * kDotTerms),
+                          lanes_ * kDotTerms);
+}
+
+void Panel::read_from(Pointer copy) { copy_ = copy; }
+
+Val Panel::place_in_copy(const Scope& point) const {
+  Dim place = 0;
+  for (const kernel::Axis& axis : tiled_.terms()) place = (place * axis.extent) + axis.index;
+  return tiled_.evaluator.number(place * (vector_count_ * lanes_), point);
+}
+
+void Panel::look_ahead(std::int64_t tiles) {
+  if (!tiled_.tiling.prefetches) return;
+  // A panel that only one tile reads is simply streamed, this many bytes ahead.
+  constexpr std::int64_t kStreamingLead = 2048;
+  const std::int64_t lead =
+      tiles == 1 ? kStreamingLead / size_of(starts_[0].element) : tiled_.tiling.packed[0].panel_size;
+  Code& code = tiled_.code;
+  ahead_ = {code.advance(starts_[0], code.integer(lead)), code.variable(code.integer(0)), tiles};
+}
+
+void Panel::advance(std::int64_t elements) const {
+  if (!ahead_) return;
+  constexpr std::int64_t kLine = 64;
+  Code& code = tiled_.code;
+  const std::int64_t bytes =
+      ((elements * vector_count_ * lanes_ * size_of(ahead_->start.element)) + ahead_->tiles - 1) /
+      ahead_->tiles;
+  const Val fetched = ahead_->bytes.get();
+  for (std::int64_t line = 0; line < bytes; line += kLine)
+    code.prefetch(code.advance({ahead_->start.raw, DType::U8}, fetched + code.integer(line)));
+  ahead_->bytes.set(fetched + code.integer(bytes));
+}
+
+}  // namespace cleave::codegen::cpu

@@ -1,0 +1,253 @@
+#include "lower/formulas/quantized_products.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "support/error.h"
+
+namespace cleave::lower {
+namespace {
+
+/// Returns a zero point as int32, or nothing if it is known to be 0 throughout.
+std::optional<Expr> unless_zero(const std::optional<Expr>& zero_point) {
+  if (!zero_point) return std::nullopt;
+  const Expr wide = cast(*zero_point, DType::I32);
+  const std::optional<Tensor> known = constant_of(wide);
+  const auto is_zero = [](std::int64_t code) { return code == 0; };
+  return known && std::ranges::all_of(known->to_integers(), is_zero) ? std::nullopt : std::optional(wide);
+}
+
+/// Sums one factor of a contraction over its terms, and broadcasts that to the shape of the result.
+Expr sum_terms(Expr x, const Axes& labels, Expr other, const Axes& other_labels, int rank) {
+  Shape shape(rank);
+  for (int axis = 0; axis < other.rank(); ++axis) {
+    if (other_labels[axis] < rank) shape[other_labels[axis]] = other.size(axis);
+  }
+  Axes kept = labels;
+  std::erase_if(kept, [&](int label) { return label >= rank; });
+  std::ranges::sort(kept);
+  Axes own;
+  Axes summed;
+  Shape terms;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int label = labels[axis];
+    if (label < rank) {
+      shape[label] = x.size(axis);
+      own.push_back(static_cast<int>(std::ranges::find(kept, label) - kept.begin()));
+    } else {
+      own.push_back(label - rank + static_cast<int>(kept.size()));
+      summed.push_back(own.back());
+      terms.push_back(x.size(axis));
+    }
+  }
+  const Expr ones = fill(x.builder(), {DType::U8, terms}, 1);
+  return spread(contract_bytes(x, own, ones, summed, static_cast<int>(kept.size())), shape, kept);
+}
+
+/// One factor of an integer product.
+struct IntegerFactor {
+  Expr codes;
+  std::optional<Expr> zero_point;
+  /// If the zero point is a vector, it lies along this axis of the result.
+  std::int64_t axis = 0;
+};
+
+/// `product(a, b, a's zero point, multiply)` is a matrix product or a convolution. The zero points stay out
+/// of its loops, because over K terms
+///
+///     sum((a - za) * (b - zb)) = sum(a * b) - za * sum(b) - zb * sum(a) + K * za * zb
+Expr integer_product(IntegerFactor a, const IntegerFactor& b,
+                     FunctionRef<Expr(Expr, Expr, Expr, Contraction)> product) {
+  for (const Expr codes : {a.codes, b.codes}) {
+    if (!ir::is_byte(codes.dtype())) unsupported("quantised {} is not supported", name_of(codes.dtype()));
+  }
+  Builder& builder = a.codes.builder();
+  Expr a_zero = a.zero_point ? cast(*a.zero_point, DType::I32) : scalar(builder, DType::I32, 0);
+  // Processors multiply unsigned bytes with signed ones. Flipping the top bit moves codes to the other range.
+  if (a.codes.dtype() == b.codes.dtype()) {
+    const bool is_signed = a.codes.dtype() == DType::I8;
+    a.codes =
+        cast(binary(ir::ScalarOp::Xor, a.codes, is_signed ? -128 : 128), is_signed ? DType::U8 : DType::I8);
+    a_zero = a_zero + (is_signed ? 128 : -128);
+  }
+  const auto with = [&](Contraction multiply) {
+    return product(a.codes, b.codes, cast(a_zero, a.codes.dtype()), multiply);
+  };
+  const std::optional<Expr> b_zero = unless_zero(b.zero_point);
+  // The sums of one factor come first, so that the product's kernel finds them in memory.
+  std::optional<Expr> a_sums;
+  std::optional<Expr> b_sums;
+  Dim count = 1;
+  if (b_zero) {
+    a_sums = with([&](Expr x, const Axes& x_labels, Expr y, const Axes& y_labels, int rank) {
+      for (int axis = 0; axis < y.rank(); ++axis) count = count * (y_labels[axis] < rank ? 1 : y.size(axis));
+      return sum_terms(x, x_labels, y, y_labels, rank);
+    });
+  }
+  if (unless_zero(a_zero)) {
+    b_sums = with([](Expr x, const Axes& x_labels, Expr y, const Axes& y_labels, int rank) {
+      return sum_terms(y, y_labels, x, x_labels, rank);
+    });
+  }
+  Expr sums = with(&ir::contract_bytes);
+  a_zero = along_axis(a_zero, sums, a.axis);
+  const auto like_sums = [&](Expr x) { return conform(x, sums.shape(), "a sum of codes"); };
+  if (b_sums) sums = sums - (a_zero * like_sums(*b_sums));
+  if (a_sums)
+    sums = sums -
+           (along_axis(*b_zero, sums, b.axis) * (like_sums(*a_sums) - (a_zero * ir::Operand::size(count))));
+  return sums;
+}
+
+/// Splits the last axis of `a`, which meets the weights' blocks, into axes of these sizes. Zeros fill the
+/// last block.
+Expr in_blocks(Expr a, const BlockQuantized& weights, const Shape& sizes) {
+  const int last = ir::normalize_axis(-1, a.rank());
+  const Shape shape = weights.codes.shape();
+  a.builder().require(equal(a.size(last), shape[weights.axis]),
+                      say("shapes {} and {} cannot be multiplied", {a.shape(), shape}));
+  a = conform(a, chain(sizes_of(a, 0, last), Shape{shape[weights.axis]}), "a factor");
+  Shape missing(a.rank());
+  missing[last] = product(sizes) - a.size(last);
+  return split_axis(pad(a, Shape(a.rank()), missing, scalar(a.builder(), a.dtype(), 0)), last, sizes);
+}
+
+/// The labels of a matrix in blocks, given those of its columns and of the three axes of its terms.
+Axes block_labels(const BlockQuantized& weights, int column, const Axes& terms) {
+  return weights.axis == 0 ? chain(terms, Axes{column}) : chain(Axes{column}, terms);
+}
+
+/// Neighbouring columns share bytes, so each place in a byte has a product of its own over the same bytes.
+Expr block_matmul_by_field(Expr a, const BlockQuantized& weights) {
+  const int per_byte = weights.codes.per_byte;
+  const Expr fields = fields_of(weights.codes);
+  Exprs parts;
+  for (int field = 0; field < per_byte; ++field) {
+    const auto own_columns = [&](Expr x) {
+      if (x.rank() == 0) return x;
+      return slice(conform(x, shape_of_blocks(weights), "a blocked scale or zero point"), 1, field,
+                   fields.size(1), per_byte);
+    };
+    BlockQuantized part = weights;
+    part.codes = pick(fields, 2, field);
+    part.scales = own_columns(weights.scales);
+    if (weights.zero_points) part.zero_points = own_columns(unpack(*weights.zero_points));
+    parts.push_back(block_matmul(a, part));
+  }
+  return merge_axes(stack(parts, -1), a.rank() - 1, 2);
+}
+
+template <typename Kind>
+const Kind* encoded_as(const Item& item) {
+  return item.encoding ? std::get_if<Kind>(&item.encoding->of) : nullptr;
+}
+
+/// Returns the item's 8-bit codes if its parameters are scalars, or may lie along the axis that they do.
+const AxisQuantized* bytes_of(const Item& item, std::optional<int> allowed_axis = {}) {
+  const auto* x = encoded_as<AxisQuantized>(item);
+  if (x == nullptr || !ir::is_byte(x->codes.dtype())) return nullptr;
+  const bool is_uniform =
+      product(x->scale.shape()) == 1 && (!x->zero_point || product(x->zero_point->shape()) == 1);
+  return is_uniform || x->axis == allowed_axis ? x : nullptr;
+}
+
+/// Whether an int32 holds any sum of this many products of codes less their zero points.
+bool cannot_overflow(const Dim& terms) { return is_nonnegative((INT32_MAX / (255 * 255)) - terms); }
+
+}  // namespace
+
+Expr integer_matmul(Expr a, const std::optional<Expr>& a_zero, Expr b, const std::optional<Expr>& b_zero) {
+  return integer_product({a, a_zero, b.rank() > 1 ? -2 : -1}, {b, b_zero, -1},
+                         [](Expr x, Expr y, Expr, Contraction multiply) { return matmul(x, y, multiply); });
+}
+
+Expr integer_conv(Expr x, const std::optional<Expr>& x_zero, Expr weights,
+                  const std::optional<Expr>& weights_zero, const Window& window, std::int64_t groups) {
+  return integer_product({x, x_zero, 1}, {weights, weights_zero, 1},
+                         [&](Expr a, Expr b, Expr zero, Contraction multiply) {
+                           return conv(a, b, window, groups, reshape(zero, {}), multiply);
+                         });
+}
+
+Expr block_matmul(Expr a, const BlockQuantized& weights) {
+  if (const Codes& codes = weights.codes;
+      weights.axis == 0 && codes.per_byte > 1 && exact_div(codes.count, codes.per_byte))
+    return block_matmul_by_field(a, weights);
+  const Blocks blocks = blocks_of(weights);
+  const int rank = a.rank();
+  const Axes terms = axis_range(rank, rank + 3);
+  return contract(in_blocks(a, weights, sizes_of(blocks.codes, weights.axis, weights.axis + 3)),
+                  chain(axis_range(0, rank - 1), terms),
+                  dequantize(blocks.codes, blocks.scales, blocks.zero_points),
+                  block_labels(weights, rank - 1, terms), rank);
+}
+
+Expr rounded_block_matmul(Expr a, const BlockQuantized& weights) {
+  constexpr double kLargestCode = 127;
+  const Blocks blocks = blocks_of(weights);
+  const int block = a.rank() - 1;
+  const int column = block + 1;
+  const Shape fields = sizes_of(blocks.codes, weights.axis + 1, weights.axis + 3);
+  const Expr each = in_blocks(a, weights, {blocks.codes.size(weights.axis), product(fields)});
+  const Expr largest = reduce(ir::ReduceOp::Max, abs(each), {block + 1}, true);
+  const Expr inverse = select(largest > 0, kLargestCode / largest, 0);
+  // Each of these rounds for itself, so that one kernel finds a block's largest value and its sum, and
+  // another writes the codes in the order that the product reads.
+  const Expr code_sums = cast(sum(round(each * inverse), {block + 1}, true), DType::I32);
+  const Expr codes =
+      cast(round(split_axis(each, block + 1, fields) * unsqueeze(inverse, block + 1)), DType::I8);
+
+  // A block's product is [rows..., blocks, columns]. The same code of neighbouring bytes makes neighbouring
+  // terms.
+  const Axes terms{block, column + 2, column + 1};
+  const Expr products = contract_bytes(codes, chain(axis_range(0, block), terms), blocks.codes,
+                                       block_labels(weights, column, terms), column + 1);
+  const auto of_weights = [&](Expr parameter, DType dtype) {
+    if (parameter.rank() == 0) return cast(parameter, dtype);
+    const Expr matrix = cast(pick(pick(parameter, weights.axis + 1, 0), weights.axis + 1, 0), dtype);
+    return weights.axis == 0 ? matrix : transpose(matrix, {1, 0});
+  };
+  const Expr centred =
+      blocks.zero_points ? products - (code_sums * of_weights(*blocks.zero_points, DType::I32)) : products;
+  return sum(cast(centred, a.dtype()) * (largest * of_weights(blocks.scales, a.dtype())), {block}) *
+         (1 / kLargestCode);
+}
+
+Expr matmul(const Item& a, const Item& b) {
+  const Expr left = a.tensor();
+  const Expr right = b.tensor();
+  if (left.dtype() != right.dtype() || left.rank() == 0 || right.rank() < 2) return matmul(left, right);
+  if (const auto* weights = encoded_as<BlockQuantized>(b);
+      weights != nullptr && right.rank() == 2 && weights->axis == (b.encoding->is_transposed ? 1 : 0))
+    return block_matmul(left, *weights);
+  const AxisQuantized* x = bytes_of(a);
+  const AxisQuantized* y = bytes_of(b, right.rank() - 1);
+  if (x == nullptr || y == nullptr || !cannot_overflow(right.size(-2))) return matmul(left, right);
+  const Expr sums = integer_matmul(x->codes, x->zero_point, y->codes, y->zero_point);
+  return dequantize(sums, reshape(x->scale, {}) * along_axis(y->scale, sums, -1), std::nullopt);
+}
+
+Expr conv(const Item& x, const Item& weights, const Window& window, std::int64_t groups) {
+  const AxisQuantized* a = bytes_of(x);
+  const AxisQuantized* b = bytes_of(weights, 0);
+  if (a == nullptr || b == nullptr || x.form.dtype != weights.form.dtype ||
+      !cannot_overflow(product(sizes_of(b->codes, 1, b->codes.rank()))))
+    return conv(x.tensor(), weights.tensor(), window, groups);
+  const Expr sums = integer_conv(a->codes, a->zero_point, b->codes, b->zero_point, window, groups);
+  return dequantize(sums, reshape(a->scale, {}) * along_axis(b->scale, sums, 1), std::nullopt);
+}
+
+Item transposed(const Item& matrix) {
+  const auto turned = [](Expr x) { return transpose(x, {1, 0}); };
+  Item result = turned(matrix.tensor());
+  if (const auto* x = encoded_as<AxisQuantized>(matrix)) {
+    result.encoding = std::make_shared<const Encoding>(
+        Encoding{AxisQuantized{turned(x->codes), x->scale, x->zero_point, 1 - x->axis}});
+  } else if (matrix.encoding) {
+    result.encoding =
+        std::make_shared<const Encoding>(Encoding{matrix.encoding->of, !matrix.encoding->is_transposed});
+  }
+  return result;
+}
+
+}  // namespace cleave::lower

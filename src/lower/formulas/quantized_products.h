@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "lower/formulas/linear.h"
+#include "lower/formulas/quantization.h"
+#include "lower/formulas/window.h"
+
+/// Matrix products and convolutions of quantised tensors.
+namespace cleave::lower {
+
+/// Returns the int32 sums of NumPy's `matmul` of 8-bit codes less their zero points. A vector of zero points
+/// is for the rows of `a`, or the columns of `b`.
+Expr integer_matmul(Expr a, const std::optional<Expr>& a_zero, Expr b, const std::optional<Expr>& b_zero);
+
+/// Does the same for `conv`. `x` has one zero point, and the weights may have one for each output.
+Expr integer_conv(Expr x, const std::optional<Expr>& x_zero, Expr weights,
+                  const std::optional<Expr>& weights_zero, const Window& window, std::int64_t groups);
+
+/// Multiplies the last axis of `a` with the axis of a matrix along which its blocks lie.
+Expr block_matmul(Expr a, const BlockQuantized& weights);
+
+/// Does the same in integers, with unsigned codes and integer zero points. It first rounds each block of `a`
+/// to the int8 multiples of one step, which is its largest magnitude over 127.
+Expr rounded_block_matmul(Expr a, const BlockQuantized& weights);
+
+// These ops compute what they would on the items' tensors, but read the codes where an item has an Encoding
+// that serves. If both have 8-bit codes, the sums are of integers, and nothing is rounded until they are
+// scaled.
+
+Expr matmul(const Item& a, const Item& b);
+Expr conv(const Item& x, const Item& weights, const Window& window, std::int64_t groups);
+/// Transposes a matrix, and its Encoding with it.
+Item transposed(const Item& matrix);
+
+}  // namespace cleave::lower

@@ -1,0 +1,174 @@
+// The values that quantised ops give are checked in tests/python/quantized_test.py. These tests are of the
+// code and the memory that they get.
+
+#include <functional>
+
+#include "codegen/cpu/emit.h"
+#include "codegen/cpu/llvm/machine.h"
+#include "codegen/cpu/schedule_launches.h"
+#include "codegen/gpu/recipes/recipe.h"
+#include "compile/harness.h"
+#include "lower/formulas/quantized_products.h"
+#include "lower/packed_constants.h"
+#include "tensor/weight.h"
+#include "testing/failure.h"
+
+namespace cleave::fixtures {
+namespace {
+
+using namespace ir;
+
+constexpr std::int64_t kDepth = 256;
+constexpr std::int64_t kColumns = 192;
+
+/// Bytes from the whole range of the type, or from `-limit` to `limit`.
+Tensor random_bytes(Sketch& sketch, DType dtype, const Extents& shape, std::int64_t limit = 0) {
+  std::vector<std::int64_t> values(element_count(shape));
+  for (std::int64_t& value : values) {
+    const auto number = static_cast<std::int64_t>(sketch.random());
+    value =
+        limit != 0 ? (number % ((2 * limit) + 1)) - limit : (number % 256) - (dtype == DType::I8 ? 128 : 0);
+  }
+  return as_weight(Tensor::from_integers(dtype, shape, values));
+}
+
+void write_integer_product(Sketch& s, std::int64_t limit = 0) {
+  const Expr a = s.input(plain_form(random_bytes(s, DType::U8, {21, kDepth})));
+  const Expr b = s.builder.constant(random_bytes(s, DType::I8, {kDepth, kColumns}, limit));
+  s.finish({lower::integer_matmul(a, scalar(s.builder, DType::U8, 3), b, std::nullopt)});
+}
+
+lower::BlockQuantized nibbles(Sketch& s, const Tensor& bytes) {
+  return {.codes = {s.builder.constant(bytes), 4, kDepth},
+          .scales = s.real_weights({kColumns, kDepth / 32}),
+          .zero_points = scalar(s.builder, DType::U8, 8),
+          .axis = 1,
+          .block_size = 32};
+}
+
+void write_block_product(Sketch& s) {
+  const Expr a = s.input(s.reals({21, kDepth}));
+  s.finish({lower::rounded_block_matmul(a, nibbles(s, random_bytes(s, DType::U8, {kColumns, kDepth / 2})))});
+}
+
+/// The assembly of the kernels that have a product.
+std::string assembly_for(const Sketch& sketch, const std::string& triple, const std::string& cpu) {
+  using namespace codegen::cpu;
+  const Target target = named_target(triple, cpu);
+  auto [program, kernels] = sketch.assembly();
+  std::string text;
+  for (const Schedule& schedule : schedule_launches(program, kernels, target)) {
+    if (!std::holds_alternative<Tiling>(schedule.shape)) continue;
+    text += compile_module(target, Output::Assembly, DiskCache(),
+                           [&](Code& code) { emit_kernel(code, schedule, "product"); });
+  }
+  return text;
+}
+
+TEST(IntegerProducts, UseEachTargetsDotInstructions) {
+  Sketch bytes;
+  write_integer_product(bytes);
+  Sketch blocks;
+  write_block_product(blocks);
+  for (const Sketch* sketch : {&bytes, &blocks}) {
+    EXPECT_TRUE(mentions(assembly_for(*sketch, "x86_64-linux-gnu", "znver4"), {"vpdpbusd", "%zmm"}));
+    EXPECT_TRUE(
+        mentions(assembly_for(*sketch, "x86_64-linux-gnu", "alderlake"), {"{vex}\tvpdpbusd", "%ymm"}));
+    EXPECT_TRUE(mentions(assembly_for(*sketch, "x86_64-linux-gnu", "skylake-avx512"), {"vpmaddwd", "%zmm"}));
+    EXPECT_TRUE(mentions(assembly_for(*sketch, "aarch64-linux-gnu", "neoverse-n1"), {"\tsdot"}));
+    EXPECT_TRUE(mentions(assembly_for(*sketch, "aarch64-linux-gnu", "neoverse-v1"), {"\tusdot"}));
+  }
+}
+
+TEST(IntegerProducts, SumPairsIn16BitsOnlyIfTheWeightsCannotSaturateThem) {
+  // 2 * 255 * 64 is 32,640, and 2 * 255 * 65 is 33,150.
+  for (const std::int64_t limit : {64, 65}) {
+    Sketch sketch;
+    write_integer_product(sketch, limit);
+    EXPECT_EQ(assembly_for(sketch, "x86_64-linux-gnu", "haswell").find("vpmaddubsw") != std::string::npos,
+              limit == 64);
+  }
+}
+
+TEST(IntegerProducts, MatchTheInterpreterWhenPlannedForWideVectors) {
+  codegen::cpu::Target target = codegen::cpu::host_target();
+  target.vector_bytes = 64;
+  target.vector_registers = 32;
+  Sketch bytes;
+  write_integer_product(bytes);
+  EXPECT_TRUE(bytes.matches_interpreter(0, target));
+  Sketch blocks;
+  write_block_product(blocks);
+  EXPECT_TRUE(blocks.matches_interpreter(1e-6, target));
+}
+
+/// Whether the weight is held once, in no more bytes than it came in, and the program has no large value or
+/// constant beside it.
+testing::AssertionResult stays_narrow(const Sketch& sketch, const Tensor& weight) {
+  const runtime::Program program = sketch.program();
+  if (weight.weight()->bytes_held() != weight.byte_size())
+    return testing::AssertionFailure() << "it holds " << weight.weight()->bytes_held() << " bytes";
+  for (const kernel::Kernel& kernel : sketch.assembly().kernels) {
+    if (kernel::extent_of(kernel.axes).offset() >= weight.size() / 4)
+      return testing::AssertionFailure() << "it runs " << to_string(kernel);
+  }
+  for (const runtime::SlotInfo& slot : program.slots) {
+    if (slot.constant && slot.constant->byte_size() > weight.byte_size())
+      return testing::AssertionFailure() << "it has the constant " << describe(*slot.constant);
+  }
+  return testing::AssertionSuccess();
+}
+
+TEST(NarrowWeights, StayInTheirStoredWidth) {
+  using Product = std::function<Expr(Sketch&, Expr, const Tensor&)>;
+  const auto check = [](const std::function<Tensor(Sketch&)>& make_weight, const Product& product) {
+    Sketch sketch;
+    const Tensor weight = make_weight(sketch);
+    sketch.finish({product(sketch, sketch.input(sketch.reals({3, kDepth})), weight)});
+    EXPECT_TRUE(stays_narrow(sketch, weight)) << describe(weight);
+    EXPECT_TRUE(sketch.matches_interpreter(1e-5)) << describe(weight);
+  };
+  for (const DType dtype : {DType::F16, DType::BF16}) {
+    check([&](Sketch& s) { return as_weight(s.reals({kDepth, kColumns}, dtype)); },
+          [](Sketch& s, Expr x, const Tensor& w) {
+            return matmul(x, cast(s.builder.constant(w), DType::F32));
+          });
+  }
+  check([](Sketch& s) { return random_bytes(s, DType::U8, {kColumns, kDepth}); },
+        [](Sketch& s, Expr x, const Tensor& w) {
+          const Expr real = lower::dequantize(s.builder.constant(w), s.real_weights({kColumns, 1}),
+                                              scalar(s.builder, DType::U8, 7));
+          return matmul(x, transpose(real, {1, 0}));
+        });
+  for (const auto multiply : {lower::block_matmul, lower::rounded_block_matmul}) {
+    check([](Sketch& s) { return random_bytes(s, DType::U8, {kColumns, kDepth / 2}); },
+          [&](Sketch& s, Expr x, const Tensor& w) { return multiply(x, nibbles(s, w)); });
+  }
+  check(
+      [](Sketch& s) {
+        const Tensor bytes = plain_form(random_bytes(s, DType::U8, {kDepth * kColumns / 2}));
+        return as_weight(Tensor::from_packed(DType::I4, {kDepth, kColumns}, bytes));
+      },
+      [](Sketch& s, Expr x, const Tensor& w) {
+        return lower::block_matmul(x, {.codes = lower::codes_of(lower::constant_item(s.builder, w)),
+                                       .scales = s.real_weights({kDepth / 32, kColumns}),
+                                       .block_size = 32});
+      });
+}
+
+TEST(NarrowWeights, AFloat16ProductReachesAGpusLibraryAsFloat16) {
+  Sketch sketch;
+  sketch.builder.source.device = 1;
+  const Expr x = sketch.input(sketch.reals({512, kDepth}, DType::F16));
+  const Expr w = sketch.builder.constant(as_weight(sketch.reals({kDepth, kColumns}, DType::F16)));
+  sketch.finish({cast(matmul(cast(x, DType::F32), cast(w, DType::F32)), DType::F16)});
+  const std::vector<kernel::Kernel> kernels = sketch.assembly().kernels;
+  ASSERT_EQ(kernels.size(), 1);
+  const auto recipes = codegen::gpu::recipes_for(kernels[0], [](DType) { return true; });
+  ASSERT_TRUE(recipes[0].method.product);
+  EXPECT_EQ(recipes[0].method.product->left.dtype, DType::F16);
+  EXPECT_EQ(recipes[0].method.product->right.dtype, DType::F16);
+}
+
+}  // namespace
+}  // namespace cleave::fixtures

@@ -1,0 +1,215 @@
+"""The forms in which exporters write quantised weights, against NumPy's arithmetic.
+
+The weights are large enough to be packed and decoded by kernels, and the sizes leave every tile a ragged edge.
+"""
+
+import os
+import platform
+import unittest
+import unittest.mock
+
+import cleave
+import numpy as np
+from common import assert_close, assert_same
+from onnx import TensorProto, helper, numpy_helper
+
+rng = np.random.default_rng(17)
+node = helper.make_node
+BYTES = (np.uint8, np.int8)
+# The processor itself, one with narrower vectors, and one with no instruction for sums of bytes.
+PROCESSORS = ("", "x86-64-v2", "x86-64") if platform.machine() == "x86_64" else ("",)
+# Each run has a device, a processor, and whether its code is for any size.
+RUNS = [("cpu", each, False) for each in PROCESSORS] + [("cpu", "", True), ("opencl:0", "", True)]
+if "CLEAVE_TEST_DEVICE" in os.environ:
+    RUNS = [(os.environ["CLEAVE_TEST_DEVICE"], "", True)]
+
+
+def codes(dtype, *shape, limit=256):
+    """Most are at either end of their range, where a sum of two products would saturate 16 bits."""
+    low, high = max(np.iinfo(dtype).min, -limit), min(np.iinfo(dtype).max, limit)
+    return np.clip(rng.integers(3 * low - 2 * high, 3 * high - 2 * low, shape), low, high).astype(dtype)
+
+
+def scales(*shape):
+    return np.asarray(rng.uniform(0.005, 0.02, shape), np.float32)
+
+
+def floats(*shape):
+    return rng.normal(size=shape).astype(np.float32)
+
+
+def wide(x):
+    return np.asarray(x, np.int64)
+
+
+def pack(fields, bits):
+    """Joins neighbours along the last axis into bytes, the first in the lowest bits."""
+    groups = wide(fields).reshape(*fields.shape[:-1], -1, 8 // bits) % (1 << bits)
+    return (groups << np.arange(0, 8, bits)).sum(-1).astype(np.uint8)
+
+
+def int4(values):
+    int4_type = 22
+    return TensorProto(data_type=int4_type, dims=values.shape, raw_data=pack(np.append(values, [0] * (values.size % 2)), 4).tobytes())
+
+
+def convolved(x, w, stride=1, dilation=1, groups=1):
+    """Pads by 1 on every side."""
+    reach = [(taps - 1) * dilation + 1 for taps in w.shape[2:]]
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, reach, (2, 3))
+    windows = windows[:, :, ::stride, ::stride, ::dilation, ::dilation]
+    return np.concatenate([np.einsum("nchwij,ocij->nohw", a, b)
+                           for a, b in zip(np.split(windows, groups, 1), np.split(w, groups))], 1)
+
+
+class Model:
+    """Collects independent pieces, each with its inputs and the result that it must give."""
+
+    def __init__(self):
+        self.nodes, self.constants, self.inputs, self.wanted = [], [], {}, {}
+
+    def constant(self, value):
+        self.constants.append(value if isinstance(value, TensorProto) else numpy_helper.from_array(np.asarray(value)))
+        self.constants[-1].name = f"c{len(self.constants)}"
+        return self.constants[-1].name
+
+    def input(self, value):
+        self.inputs[f"x{len(self.inputs)}"] = value
+        return f"x{len(self.inputs) - 1}"
+
+    def op(self, name, *inputs, **attributes):
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        self.nodes.append(node(name, names, [f"v{len(self.nodes)}"], **attributes))
+        return self.nodes[-1].output[0]
+
+    def check(self, case, compare):
+        inputs = [helper.make_tensor_value_info(name, numpy_helper.from_array(x).data_type, [name, *x.shape[1:]])
+                  for name, x in self.inputs.items()]
+        graph = helper.make_graph(self.nodes, "quantised", inputs,
+                                  [helper.make_empty_tensor_value_info(name) for name in self.wanted], self.constants)
+        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+        for device, processor, is_general in RUNS:
+            with unittest.mock.patch.dict(os.environ, CLEAVE_CPU=processor):
+                session = cleave.Session(model, device=device)
+                if is_general:
+                    session.prepare()
+                got = session.run(self.inputs)
+            for name, wanted in self.wanted.items():
+                with case.subTest(name, device=device, processor=processor, is_general=is_general):
+                    compare(got[name], wanted)
+
+
+class IntegerSums(unittest.TestCase):
+    def test_matrix_products_are_exact_for_every_sign_and_range(self):
+        m = Model()
+        for a_type in BYTES:
+            for b_type, limit, (rows, depth, columns) in ((np.uint8, 256, (7, 131, 43)), (np.int8, 256, (1, 66, 70)),
+                                                          (np.int8, 64, (13, 128, 40)), (np.int8, 65, (3, 101, 41)),
+                                                          (np.int8, 7, (6, 93, 48)), (np.uint8, 15, (5, 3, 1400))):
+                a, b = codes(a_type, rows, depth), codes(b_type, depth, columns, limit=limit)
+                a_zero, b_zero = codes(a_type, rows), codes(b_type, columns)
+                m.wanted[m.op("MatMulInteger", m.input(a), b, a_zero[0], b_zero)] = (
+                    (wide(a) - a_zero[0]) @ (wide(b) - b_zero)).astype(np.int32)
+        a, b = codes(np.uint8, 2, 5, 9), codes(np.uint8, 9, 20)
+        m.wanted[m.op("MatMulInteger", m.input(a), m.input(b), a[0, 0, 0], b[0, 0])] = (
+            (wide(a) - a[0, 0, 0]) @ (wide(b) - b[0, 0])).astype(np.int32)
+        m.check(self, assert_same)
+
+    def test_convolutions_pad_with_the_zero_point(self):
+        m = Model()
+        for x_type, w_type, channels, outputs, stride, dilation, groups in (
+                (np.uint8, np.int8, 16, 35, 1, 1, 1), (np.uint8, np.uint8, 3, 160, 2, 1, 1),
+                (np.int8, np.int8, 22, 24, 1, 2, 1), (np.int8, np.uint8, 24, 40, 1, 1, 2),
+                (np.uint8, np.int8, 19, 19, 2, 1, 19), (np.uint8, np.int8, 1, 17, 1, 1, 1)):
+            x, w = codes(x_type, 2, channels, 7, 6), codes(w_type, outputs, channels // groups, 3, 3)
+            x_zero, w_zero = x_type(101), codes(w_type, outputs)
+            y = m.op("ConvInteger", m.input(x), w, x_zero, w_zero, pads=[1] * 4, strides=[stride] * 2,
+                     dilations=[dilation] * 2, group=groups)
+            m.wanted[y] = convolved(wide(x) - x_zero, wide(w) - w_zero[:, None, None, None], stride, dilation,
+                                    groups).astype(np.int32)
+        m.check(self, assert_same)
+
+
+def assert_near(got, wanted):
+    assert_close(got, wanted.astype(np.float32))
+
+
+class Dequantised(unittest.TestCase):
+    def test_products_of_two_dequantised_tensors(self):
+        m = Model()
+        for dtype in BYTES:
+            x, x_scale, x_zero = codes(dtype, 2, 12, 5, 6), scales(), dtype(9)
+            real_x, dequantised = (wide(x) - x_zero) * x_scale, m.op("DequantizeLinear", m.input(x), x_scale, x_zero)
+            # Scales along the terms cannot be taken out of the sum.
+            for axis in (0, 1):
+                w = codes(np.int8, 40, 12, 3, 3)
+                w_scale = scales(w.shape[axis])
+                real_w = w * np.expand_dims(w_scale, [each for each in range(4) if each != axis])
+                m.wanted[m.op("Conv", dequantised, m.op("DequantizeLinear", w, w_scale, axis=axis), pads=[1] * 4)] = (
+                    convolved(real_x, real_w.astype(np.float64)))
+            a, b, b_scale, b_zero = codes(dtype, 70, 3), codes(np.uint8, 70, 70), scales(70), codes(np.uint8, 70)
+            for axis, turns in ((0, 1), (1, 1), (0, 0), (-1, 0)):
+                real_b = (wide(b) - np.expand_dims(b_zero, axis - 1)) * np.expand_dims(b_scale, axis - 1)
+                y = m.op("Gemm", m.op("DequantizeLinear", m.input(a.T.copy()), x_scale, x_zero),
+                         m.op("DequantizeLinear", b, b_scale, b_zero, axis=axis), transB=turns)
+                m.wanted[y] = (wide(a.T) - x_zero) * x_scale @ (real_b.T if turns else real_b)
+        m.check(self, assert_near)
+
+    def test_a_table_that_is_looked_up_and_multiplied_with(self):
+        m = Model()
+        table, scale, ids = codes(np.uint8, 131, 48), scales(), rng.integers(0, 131, 5)
+        real, dequantised = (wide(table) - 120) * scale, m.op("DequantizeLinear", table, scale, np.uint8(120))
+        m.wanted[m.op("Gather", dequantised, m.input(ids))] = real[ids]
+        for x in (floats(1, 48), floats(50, 48)):
+            m.wanted[m.op("MatMul", m.input(x), m.op("Transpose", dequantised))] = x @ real.T
+        x = floats(48, 19)
+        m.wanted[m.op("MatMul", dequantised, m.input(x))] = real @ x
+        m.check(self, assert_near)
+
+    def test_float16_weights(self):
+        m = Model()
+        w = floats(70, 50).astype(np.float16)
+        for x in (floats(1, 70), floats(33, 70)):
+            m.wanted[m.op("MatMul", m.input(x), m.op("Cast", w, to=TensorProto.FLOAT))] = x @ w.astype(np.float64)
+        m.check(self, assert_near)
+
+    def test_int4_in_blocks_along_either_axis(self):
+        m = Model()
+        for depth, columns in ((128, 70), (136, 66), (129, 65)):
+            w, blocks = rng.integers(-8, 8, (depth, columns)), -(-depth // 32)
+            zeros, steps, x = rng.integers(-8, 8, (blocks, columns)), scales(blocks, columns), floats(5, depth)
+            wanted = x @ ((w - zeros.repeat(32, 0)[:depth]) * steps.repeat(32, 0)[:depth].astype(np.float64))
+            plain = m.op("DequantizeLinear", int4(w), steps, int4(zeros), axis=0, block_size=32)
+            turned = m.op("DequantizeLinear", int4(w.T), steps.T.copy(), int4(zeros.T), axis=1, block_size=32)
+            m.wanted[m.op("MatMul", m.input(x), plain)] = wanted
+            m.wanted[m.op("Gemm", m.input(x), turned, transB=1)] = wanted
+        m.check(self, assert_near)
+
+
+class MatMulNBits(unittest.TestCase):
+    def add(self, m, level, bits, block, rows, depth, columns, has_zeros):
+        blocks = -(-depth // block)
+        w = codes(np.uint8, columns, blocks, block, limit=(1 << bits) - 1)
+        steps, zeros = scales(columns, blocks), rng.integers(0, 1 << bits, (columns, -(-blocks // 4) * 4))
+        real = (wide(w) - (zeros[:, :blocks, None] if has_zeros else 1 << (bits - 1))) * steps[..., None].astype(float)
+        # Each block's largest magnitude is 127 steps, and the others lie 0.3 of a step from a whole number.
+        whole = np.clip(wide(codes(np.int8, rows, blocks, block)), -126, 126)
+        x, step = whole + 0.3, 2.0 ** -rng.integers(6, 9, (rows, blocks, 1))
+        x[..., 0] = whole[..., 0] = 127
+        a, read = ((each * step).reshape(rows, -1)[:, :depth] for each in (x, whole if level == 4 else x))
+        given = [pack(zeros, bits)[:, :-(-blocks * bits // 8)].copy()] if has_zeros else []
+        y = m.op("MatMulNBits", m.input(a.astype(np.float32)), pack(w, bits), steps, *given, domain="com.microsoft",
+                 K=depth, N=columns, bits=bits, block_size=block, accuracy_level=level)
+        m.wanted[y] = read @ real.reshape(columns, -1)[:, :depth].T
+
+    def test_only_level_4_rounds_its_input(self):
+        for level in (0, 4):
+            m = Model()
+            for bits, block, rows, depth, columns, has_zeros in (
+                    (4, 32, 1, 192, 50, False), (4, 32, 29, 200, 43, True), (4, 128, 5, 256, 33, False),
+                    (4, 256, 2, 200, 70, True), (2, 16, 6, 400, 45, True), (2, 64, 3, 256, 67, False),
+                    (8, 32, 7, 96, 49, True), (4, 16, 3, 2000, 5, False)):
+                self.add(m, level, bits, block, rows, depth, columns, has_zeros)
+            m.check(self, assert_near)
