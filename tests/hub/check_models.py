@@ -11,6 +11,7 @@ import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download, snapshot_download
 from token_loop import greedy_tokens
+from verdicts import VERDICTS
 
 Arrays = dict[str, Any]
 Case = tuple[Path, list[Arrays]]
@@ -110,19 +111,24 @@ def check(name: str, cleave: list[str], folder: Path) -> str:
 
 
 def main() -> None:
+    names = [*MODELS, *VERDICTS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)}; the default is all")
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(names)}; the default is all")
     parser.add_argument("--cleave", required=True, help="the program")
     parser.add_argument("--folder", required=True, type=Path, help="keeps exported models, inputs and outputs")
     parser.add_argument("-d", "--device", default="cpu")
     arguments = parser.parse_args()
-    if unknown := set(arguments.models) - set(MODELS):
-        parser.error(f"there is no model {', '.join(unknown)}; choose from {', '.join(MODELS)}")
+    if unknown := set(arguments.models) - set(names):
+        parser.error(f"there is no model {', '.join(unknown)}; choose from {', '.join(names)}")
     arguments.folder.mkdir(parents=True, exist_ok=True)
     failed = False
-    for name in arguments.models or MODELS:
-        problem = check(name, [arguments.cleave, "-d", arguments.device], arguments.folder)
-        print(f"{name}: {problem or 'matches ONNX Runtime'}", flush=True)
+    for name in arguments.models or names:
+        cleave = [arguments.cleave, "-d", arguments.device]
+        if name in VERDICTS:
+            problem, success = VERDICTS[name](cleave, arguments.folder), "the verdict is right"
+        else:
+            problem, success = check(name, cleave, arguments.folder), "matches ONNX Runtime"
+        print(f"{name}: {problem or success}", flush=True)
         failed |= bool(problem)
     sys.exit(failed)
 

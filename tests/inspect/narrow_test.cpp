@@ -64,6 +64,18 @@ TEST(Narrow, AFaultAfterAmplifiedRoundingIsStillFound) {
   EXPECT_EQ(verify_with_interpreter(model, kWaves, kOnFaulty).first.value().node, "t");
 }
 
+TEST(Narrow, AFaultThatNeedsTheAmplifierToBeFusedIsNoMatch) {
+  const auto verdict_of = [](const fixtures::Texts& lines) {
+    return verify_with_interpreter(wide_model(lines), kWaves, kOnFaulty);
+  };
+  const Verdict after = verdict_of({"m = MatMul x w", "s = Mul m big", "q = Round s", "y = Cos q"});
+  EXPECT_EQ(after.first.value().value, "y");
+  EXPECT_TRUE(mentions(after.notes.at(0), {"'q' (Round) is fused"}));
+  const Verdict before = verdict_of({"m = MatMul x w", "c = Cos m", "s = Mul c big", "y = Round s"});
+  EXPECT_EQ(before.first.value().value, "y");
+  EXPECT_TRUE(mentions(before.notes.at(0), {"is fused with what reads it"}));
+}
+
 TEST(Narrow, AnErrorWithinTheToleranceIsNotTakenForRounding) {
   const fixtures::Texts lines{"a = Mul x factor", "s = Mul a big", "y = Sin s"};
   const Verdict verdict = verify_with_model(wide_model(lines), wide_model(lines, "1.0002"), kWaves, {});

@@ -70,6 +70,14 @@ Verdict Comparison::finish(const Calls& calls, session::Session* unwatched) {
   return std::move(verdict_);
 }
 
+Calls Comparison::finish_alone(const Calls& calls) {
+  our_session_.watch(std::move(our_watcher_).finish());
+  Calls outputs;
+  for (const std::vector<Tensor>& call : calls)
+    outputs.push_back(our_session_.run(call, {.returns_state = true}));
+  return outputs;
+}
+
 void Comparison::watch(Pairing::Values pair, bool may_steer, const Referee& referee) {
   const std::size_t id = event_count_++;
   their_watcher_.after(pair.theirs, {pair.theirs}, [=, this](const Iteration& when, Watcher::Tensors shown) {
@@ -77,6 +85,7 @@ void Comparison::watch(Pairing::Values pair, bool may_steer, const Referee& refe
   });
   // This gives what the run should go on with, if that is not its own value.
   const auto look = [=, this](const Iteration& when, Watcher::Tensors shown) -> std::optional<Tensor> {
+    if (partner_ == nullptr) return std::nullopt;
     const std::optional<Partner::Value> expected = partner_->take({id, when});
     if (!expected && !pair.is_guess)
       judge_.object(pair.ours, when, fmt::format("'{}' is not computed there", theirs_.name_of(pair.theirs)));
@@ -102,6 +111,7 @@ void Comparison::watch_control(const Pairing::Controls& pair) {
     partner_->post({id, when}, Tensor::from_integers(DType::Bool, {}, {taken ? 1 : 0}));
   });
   our_watcher_.on_decision(*pair.ours, [=, this](const Iteration& when, bool taken) {
+    if (partner_ == nullptr) return;
     const Partner::Value expected = partner_->take({id, when}).value_or(std::nullopt);
     if (expected && (expected->integer_at(0) != 0) == taken) return;
     judge_.note_turn({pair.name, pair.ours->control != graph::Control::If, when, taken}, *pair.ours);

@@ -50,6 +50,9 @@ class Comparison {
 
   /// Makes the calls, and compares their outputs. If `unwatched` is given, its outputs are compared too.
   Verdict finish(const Calls& calls, session::Session* unwatched = nullptr);
+  /// Makes the calls with the code that `finish` would run, but with no reference and no referee. It returns
+  /// the outputs of each call.
+  Calls finish_alone(const Calls& calls);
 
  private:
   void watch_control(const Pairing::Controls& pair);
@@ -68,7 +71,7 @@ class Comparison {
   Judge judge_;
   /// Each watched pair and control has its own number in the partner's events.
   std::size_t event_count_ = 0;
-  /// This is the partner of the current call.
+  /// This is the partner of the current call, or null if the model under test runs alone.
   Partner* partner_ = nullptr;
 };
 

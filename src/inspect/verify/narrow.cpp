@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <iterator>
+#include <ranges>
 #include <set>
 #include <string_view>
 #include <utility>
 
+#include "driver/open_session.h"
 #include "lower/lower.h"
 #include "plan/report/figures.h"
 #include "support/error.h"
@@ -97,8 +100,8 @@ class Narrower {
   }
 
  private:
-  /// Watches the values in `only`, or all if it is null, and makes the calls.
-  Verdict run(Comparison& comparison, const ValueSet* only, const Comparison::Referee& referee) {
+  /// Watches the values in `only`, or all if it is null.
+  void watch(Comparison& comparison, const ValueSet* only, const Comparison::Referee& referee) {
     const Outline& ours = comparison.ours();
     if (!roles_) roles_.emplace(ours.graph());
     const auto pairs = contestants_.is_one_model()
@@ -108,6 +111,10 @@ class Narrower {
       if (only != nullptr ? only->contains(pair.ours) : roles_->is_worth_watching(ours.origin_of(pair.ours)))
         comparison.watch(pair, roles_->may_steer(pair.ours), referee);
     }
+  }
+
+  Verdict run(Comparison& comparison, const ValueSet* only, const Comparison::Referee& referee) {
+    watch(comparison, only, referee);
     return comparison.finish(calls_);
   }
 
@@ -189,16 +196,51 @@ class Narrower {
         end_at_fault(comparison, seen);
         return true;
       });
-      if (!fused.first) return excuse();
+      if (!fused.first) return excuse_unless_fusion_matters(comparison.judge());
       blame(std::move(fused));
     }
     verdict_.notes.emplace_back(
         "no node differs when it runs alone, so the difference comes from nodes that are fused");
   }
 
-  void excuse() {
-    verdict_.rounding = {*amplifier_, *std::exchange(verdict_.first, std::nullopt)};
-    verdict_.reproduction.reset();
+  /// Returns the outputs of a run that goes its own way, with nothing fused across the first `count` cuts.
+  Calls outputs_with_cuts(std::size_t count) {
+    const ValueSet cuts(cuts_.begin(), std::next(cuts_.begin(), static_cast<std::ptrdiff_t>(count)));
+    Comparison comparison(contestants_);
+    watch(comparison, &cuts, nullptr);
+    return comparison.finish_alone(calls_);
+  }
+
+  bool agree(const Calls& found, const Calls& expected) const {
+    return std::ranges::equal(found, expected, [&](const auto& outputs, const auto& others) {
+      return std::ranges::equal(outputs, others, [&](const Tensor& output, const Tensor& other) {
+        return !compare(output, other, tolerance_, Types::Same);
+      });
+    });
+  }
+
+  /// The code that has been checked is cut at each amplifier, and a user's code is not. The check therefore
+  /// counts only if both give the same outputs.
+  void excuse_unless_fusion_matters(const Judge& judge) {
+    const Calls checked = outputs_with_cuts(cuts_.size());
+    session::Session session = driver::open_session(contestants_.model, contestants_.options.session);
+    Calls unwatched;
+    for (const std::vector<Tensor>& call : calls_)
+      unwatched.push_back(session.run(call, {.returns_state = true}));
+    if (agree(unwatched, checked)) {
+      verdict_.rounding = {*amplifier_, *std::exchange(verdict_.first, std::nullopt)};
+      verdict_.reproduction.reset();
+      return;
+    }
+    const auto counts = std::views::iota(std::size_t{0}, cuts_.size());
+    const auto is_too_few = [&](std::size_t count) { return !agree(outputs_with_cuts(count), checked); };
+    const auto needed = std::ranges::partition_point(counts, is_too_few) - counts.begin();
+    if (needed == 0) return void(verdict_.notes.emplace_back("the outputs change when nothing is watched"));
+    const Difference cut = judge.locate(*std::next(cuts_.begin(), needed - 1), {}, {});
+    verdict_.notes.push_back(
+        fmt::format("no node differs when it runs alone, but the outputs change when '{}' ({}) is fused with "
+                    "what reads it, so rounding is not shown to explain the difference",
+                    cut.node, cut.op));
   }
 
   Verdict verdict_;
