@@ -70,10 +70,10 @@ TEST(Narrow, AFaultThatNeedsTheAmplifierToBeFusedIsNoMatch) {
   };
   const Verdict after = verdict_of({"m = MatMul x w", "s = Mul m big", "q = Round s", "y = Cos q"});
   EXPECT_EQ(after.first.value().value, "y");
-  EXPECT_TRUE(mentions(after.notes.at(0), {"'q' (Round) is fused"}));
+  EXPECT_TRUE(mentions(after.notes.at(0), {"'q' is fused"}));
   const Verdict before = verdict_of({"m = MatMul x w", "c = Cos m", "s = Mul c big", "y = Round s"});
   EXPECT_EQ(before.first.value().value, "y");
-  EXPECT_TRUE(mentions(before.notes.at(0), {"is fused with what reads it"}));
+  EXPECT_TRUE(mentions(before.notes.at(0), {"is fused into what reads it"}));
 }
 
 TEST(Narrow, AnErrorWithinTheToleranceIsNotTakenForRounding) {

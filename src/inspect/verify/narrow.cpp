@@ -24,6 +24,9 @@ using ValueSet = std::set<ValueId>;
 /// a later run, which rounds differently.
 constexpr double kDriftShare = 0.1;
 
+/// Each one takes a bisection, and so a few compilations.
+constexpr int kMostCutsDropped = 8;
+
 bool rounds_to_whole(std::string op) {
   constexpr std::array<std::string_view, 5> kWords{"round", "floor", "ceil", "trunc", "sign"};
   for (char& letter : op) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
@@ -191,16 +194,20 @@ class Narrower {
     if (const ValueSet cuts = cuts_; !amplifier_ && !cuts.empty())
       find_amplifiers(&cuts, &roles_->thresholds());
     if (amplifier_) {
-      Comparison comparison(contestants_);
-      Verdict fused = run(comparison, &cuts_, [&](const Sighting& seen) {
-        end_at_fault(comparison, seen);
-        return true;
-      });
-      if (!fused.first) return excuse_unless_fusion_matters(comparison.judge());
+      Verdict fused = run_between_cuts();
+      if (!fused.first) return excuse_unless_fusion_matters();
       blame(std::move(fused));
     }
     verdict_.notes.emplace_back(
         "no node differs when it runs alone, so the difference comes from nodes that are fused");
+  }
+
+  Verdict run_between_cuts() {
+    Comparison comparison(contestants_);
+    return run(comparison, &cuts_, [&](const Sighting& seen) {
+      end_at_fault(comparison, seen);
+      return true;
+    });
   }
 
   /// Returns the outputs of a run that goes its own way, with nothing fused across the first `count` cuts.
@@ -219,28 +226,52 @@ class Narrower {
     });
   }
 
+  /// Finds a cut without which the outputs change. There is none if they change even with no cut at all.
+  std::optional<ValueId> find_telling_cut(const Calls& outputs) {
+    const auto counts = std::views::iota(std::size_t{0}, cuts_.size());
+    const auto is_too_few = [&](std::size_t count) { return !agree(outputs_with_cuts(count), outputs); };
+    const auto needed = std::ranges::partition_point(counts, is_too_few) - counts.begin();
+    return needed > 0 ? std::optional(*std::next(cuts_.begin(), needed - 1)) : std::nullopt;
+  }
+
+  /// Drops the cut, and checks the code that is left. The cuts before it often change the rounding too, and
+  /// each would take a bisection of its own, so it first tries to do without them all.
+  bool passes_without(ValueId cut) {
+    cuts_.erase(cut);
+    ValueSet earlier(cuts_.begin(), cuts_.lower_bound(cut));
+    cuts_.erase(cuts_.begin(), cuts_.lower_bound(cut));
+    if (!run_between_cuts().first) return true;
+    if (earlier.empty()) return false;
+    cuts_.merge(earlier);
+    return !run_between_cuts().first;
+  }
+
   /// The code that has been checked is cut at each amplifier, and a user's code is not. The check therefore
-  /// counts only if both give the same outputs.
-  void excuse_unless_fusion_matters(const Judge& judge) {
-    const Calls checked = outputs_with_cuts(cuts_.size());
+  /// counts only if both give the same outputs. A cut that changes them may only change the rounding, so the
+  /// check is made again without it.
+  void excuse_unless_fusion_matters() {
     session::Session session = driver::open_session(contestants_.model, contestants_.options.session);
     Calls unwatched;
     for (const std::vector<Tensor>& call : calls_)
       unwatched.push_back(session.run(call, {.returns_state = true}));
-    if (agree(unwatched, checked)) {
-      verdict_.rounding = {*amplifier_, *std::exchange(verdict_.first, std::nullopt)};
-      verdict_.reproduction.reset();
+    for (int dropped = 0;; ++dropped) {
+      const Calls checked = outputs_with_cuts(cuts_.size());
+      if (agree(unwatched, checked)) return excuse();
+      const std::optional<ValueId> cut = find_telling_cut(checked);
+      if (!cut)
+        return void(verdict_.notes.emplace_back("the outputs change when no branch or loop is watched"));
+      if (dropped < kMostCutsDropped && passes_without(*cut)) continue;
+      verdict_.notes.push_back(fmt::format(
+          "no node differs when it runs alone, but the outputs change when '{}' is fused into what "
+          "reads it, so rounding is not shown to explain the difference",
+          session.plan().graph->values[*cut].name));
       return;
     }
-    const auto counts = std::views::iota(std::size_t{0}, cuts_.size());
-    const auto is_too_few = [&](std::size_t count) { return !agree(outputs_with_cuts(count), checked); };
-    const auto needed = std::ranges::partition_point(counts, is_too_few) - counts.begin();
-    if (needed == 0) return void(verdict_.notes.emplace_back("the outputs change when nothing is watched"));
-    const Difference cut = judge.locate(*std::next(cuts_.begin(), needed - 1), {}, {});
-    verdict_.notes.push_back(
-        fmt::format("no node differs when it runs alone, but the outputs change when '{}' ({}) is fused with "
-                    "what reads it, so rounding is not shown to explain the difference",
-                    cut.node, cut.op));
+  }
+
+  void excuse() {
+    verdict_.rounding = {*amplifier_, *std::exchange(verdict_.first, std::nullopt)};
+    verdict_.reproduction.reset();
   }
 
   Verdict verdict_;

@@ -12,7 +12,8 @@ namespace cleave::inspect {
 ///    differ then.
 /// 4. The code of step 3 runs freely, and so does the code in which those nodes are fused too. If their
 /// outputs
-///    agree, rounding explains the difference, and the verdict is a match.
+///    agree, rounding explains the difference, and the verdict is a match. Otherwise steps 3
+/// and 4 are made again, with the value that matters fused too.
 ///
 /// Where a step proves nothing, the difference stands.
 Verdict narrow(Verdict verdict, const Contestants& contestants, const Calls& calls);
