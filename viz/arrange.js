@@ -2,7 +2,7 @@
 // order and the alignments that Graphviz chose.
 
 import {findCuts} from "viz/columns.js";
-import {controlOf, holdsSteps, isLoop, ports} from "viz/model.js";
+import {conditionOf, contentsOf, holdsSteps, isLoop, ports} from "viz/model.js";
 
 const CARD_WIDTH = 184;
 const GAP = 20;
@@ -32,9 +32,10 @@ function plain(width, height) {
  * Gives the width of a card that shows the text in the large letters of a far view, within limits.
  * @param {string} text
  * @param {number} least
+ * @param {number} letter The width of one letter.
  */
-function widthFor(text, least) {
-  return Math.max(least, Math.min(2 * least, 60 + 11 * text.length));
+function widthFor(text, least, letter = 13) {
+  return Math.max(least, Math.min(2.7 * least, 60 + letter * text.length));
 }
 
 /** @param {Item} item */
@@ -58,8 +59,10 @@ function foldedShape(item) {
       return plain(widthFor(`${item.module?.name}${repeats}`, CARD_WIDTH + 24), 66);
     }
     default: {
-      const condition = controlOf(item)?.condition;
-      return plain(condition ? widthFor(condition, CARD_WIDTH + 24) : CARD_WIDTH, 66);
+      const condition = conditionOf(item);
+      const contents = contentsOf(item);
+      const width = Math.max(condition ? widthFor(condition, CARD_WIDTH + 24, 10) : 0, widthFor(contents, CARD_WIDTH));
+      return plain(width, condition && contents ? 90 : 66);
     }
   }
 }

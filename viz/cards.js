@@ -1,10 +1,22 @@
 // How each item looks: as a card, or as the frame around what is inside it.
 
 import {MOST_PORTS} from "viz/arrange.js";
-import {describeCost, shareOf, summarize} from "viz/costs.js";
+import {FEWEST_FLOPS_SHOWN, costOf, describeCost, shareOf, summarize} from "viz/costs.js";
 import {element} from "viz/dom.js";
 import {counted, formatShare, formatTime, shortType, splitName} from "viz/format.js";
-import {controlOf, data, holdsSteps, itemOfNode, nameOf, operationsIn, ports, regionsIn} from "viz/model.js";
+import {
+  conditionOf,
+  contentsOf,
+  controlOf,
+  data,
+  holdsSteps,
+  isLoop,
+  itemOfNode,
+  nameOf,
+  operationsIn,
+  ports,
+  regionsIn,
+} from "viz/model.js";
 import {deviceWithin} from "viz/placement.js";
 import {colourOf, describeFamily, deviceTag, transferTag} from "viz/tags.js";
 import {heatOf, isSkipped, timeOf, totalTime, tripsOf} from "viz/trace.js";
@@ -37,6 +49,12 @@ function figureOf(item) {
   return describeCost(operationsIn(item)) || counted(operationsIn(item).length, "node");
 }
 
+/** @param {Item} item */
+function loopNote(item) {
+  const isCosted = isLoop(item) && !data.trace && costOf(item) >= FEWEST_FLOPS_SHOWN;
+  return isCosted && element("span", "figure", "costs per iteration");
+}
+
 /**
  * Gives the start of its name, which says less, and the rest.
  * @param {Item} item
@@ -52,8 +70,7 @@ function titleOf(item) {
  * @param {Item} item
  */
 function summaryOf(item) {
-  const control = controlOf(item);
-  if (control && !tripsOf(item)) return element("div", "line test", element("code", "name", control.condition));
+  if (controlOf(item) && !tripsOf(item)) return element("div", "line test", element("code", "name", conditionOf(item)));
   return element("div", "line summary", element("span", "quiet name", tripsOf(item) || summarize(operationsIn(item))));
 }
 
@@ -71,7 +88,10 @@ function heading(item, isOpen) {
   const toggle = item.sheet && element("span", "toggle", isOpen ? "−" : "+");
   if (toggle) toggle.title = isOpen ? "Fold" : "Open";
   const [scopes, own] = titleOf(item);
-  const name = element("b", "name", element("span", own ? "scopes" : "quiet", scopes), own);
+  const contents = isOpen ? "" : contentsOf(item);
+  const name = contents
+    ? element("b", "name contents", contents, element("span", "scopes", ` ${own}`))
+    : element("b", "name", element("span", own ? "scopes" : "quiet", scopes), own);
   const repeats = item.module && item.subject > 1 && element("span", "tag repeats", `×${item.subject}`);
   return element("div", "heading", name, repeats, toggle);
 }
@@ -122,7 +142,7 @@ function nodeCard(id, placement) {
  * @param {number[]} values These are one value, or a family.
  */
 function valueLine(name, values) {
-  const detail = values.length > 1 ? describeFamily(values) : shortType(data.values[values[0]].type);
+  const detail = values.length > 1 ? describeFamily(values, shortType) : shortType(data.values[values[0]].type);
   const figure = element("span", "figure", detail);
   figure.title = detail;
   return element("div", "line", element("b", "name", name), figure);
@@ -180,6 +200,7 @@ export function frameOf(item, placement) {
     "header",
     heading(item, true),
     (item.kind === "region" || isPart(item)) && element("span", "figure", figureOf(item)),
+    loopNote(item),
     trips && element("span", "tag trips", `↻ ${trips}`),
     transferTag(own),
     ...devices.map(deviceTag),

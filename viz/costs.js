@@ -3,6 +3,8 @@
 import {formatBytes, formatFlops, formatShare, sum} from "viz/format.js";
 import {data, operationsIn, regionOfNode, weightBytes} from "viz/model.js";
 
+export const FEWEST_FLOPS_SHOWN = 1000;
+
 /**
  * This is NaN if some size is not known.
  * @param {number[]} nodes
@@ -35,7 +37,7 @@ export function shareOf(nodes) {
  */
 export function describeCost(nodes) {
   const [flops, share] = [flopsOf(nodes), shareOf(nodes)];
-  if (flops >= 1000) return formatFlops(flops) + (share > 0 ? ` · ${formatShare(share)}` : "");
+  if (flops >= FEWEST_FLOPS_SHOWN) return formatFlops(flops) + (share > 0 ? ` · ${formatShare(share)}` : "");
   return weightBytes(nodes) >= 1024 ? formatBytes(weightBytes(nodes)) : "";
 }
 

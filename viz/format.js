@@ -69,7 +69,7 @@ export function splitName(name) {
 export function shortPath(name) {
   const longest = 26;
   const slash = name.indexOf("/", name.length - longest + 1);
-  return name.length > longest && slash > 0 && slash < name.length - 2 ? `…${name.slice(slash)}` : name;
+  return name.length > longest && slash > 0 && slash < name.length - 2 ? `…${name.slice(slash).replace(/^\/\//, "/")}` : name;
 }
 
 /**

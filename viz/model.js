@@ -91,6 +91,29 @@ export function isLoop(item) {
 }
 
 /**
+ * Whether it is a loop or lies in one, so that its cost is that of one iteration.
+ * @param {Item} item
+ */
+export function repeats(item) {
+  return lineage(item).some(isLoop);
+}
+
+/** @param {Item} scope */
+function scopeOf(scope) {
+  return data.controls[scope.parent?.subject ?? 0].scopes.find(({region}) => region === scope.subject);
+}
+
+/**
+ * Names the modules that make up a region, a scope, an If or a loop, such as "stft, encoder", or else gives "".
+ * @param {Item} item
+ */
+export function contentsOf(item) {
+  if (item.kind === "control") return data.controls[item.subject].isMinor ? "" : data.controls[item.subject].contents;
+  if (item.kind === "scope") return scopeOf(item)?.contents ?? "";
+  return item.kind === "region" && !controlOf(item) ? data.regions[item.subject].contents : "";
+}
+
+/**
  * The If or the loop that the item is, or whose way forks at it.
  * @param {Item} item
  */
@@ -100,6 +123,16 @@ export function controlOf(item) {
   const {items, wires} = item.parent.sheet;
   const isFork = wires.some(({kind, route}) => kind === "false" && items[route[0]] === item);
   return isFork ? data.controls[item.parent.subject] : undefined;
+}
+
+/**
+ * Gives the condition that the item's card shows, or "". A folded If or loop says which of the two it is.
+ * @param {Item} item
+ */
+export function conditionOf(item) {
+  const condition = controlOf(item)?.condition ?? "";
+  if (item.kind !== "control" || condition.startsWith("each of")) return condition;
+  return `${isLoop(item) ? "while" : "if"} ${condition}`;
 }
 
 /**
@@ -130,7 +163,7 @@ export function nameOf(item) {
     case "region":
       return data.regions[item.subject].name;
     case "scope":
-      return data.controls[item.parent?.subject ?? 0].scopes.find(({region}) => region === item.subject)?.name ?? "";
+      return scopeOf(item)?.name ?? "";
     case "control":
       return data.controls[item.subject].name;
     case "page":

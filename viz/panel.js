@@ -2,7 +2,7 @@
 
 import {costOf, describeCost, flopsOf, shareOf} from "viz/costs.js";
 import {button, element} from "viz/dom.js";
-import {counted, formatBytes, formatFlops, formatShare, formatTime} from "viz/format.js";
+import {counted, formatBytes, formatFlops, formatShare, formatTime, shortPath, splitName} from "viz/format.js";
 import {
   allModules,
   controlOf,
@@ -17,6 +17,7 @@ import {
   readersOf,
   regionOfNode,
   regionsIn,
+  repeats,
   weightBytes,
 } from "viz/model.js";
 import {deviceWithin} from "viz/placement.js";
@@ -53,7 +54,7 @@ function sizeFacts(item) {
     ["Layers", item.module && item.subject > 1 && String(item.subject)],
     ["Nodes", nodes.length.toLocaleString("en")],
     ["Regions", regionsIn(item).length > 1 && regionsIn(item).length.toLocaleString("en")],
-    ["Arithmetic", flops > 0 && formatFlops(flops)],
+    ["Arithmetic", flops > 0 && formatFlops(flops) + (repeats(item) ? " per iteration" : "")],
     ["Share", share > 0 && formatShare(share)],
     ["Weights", weightBytes(nodes) > 0 && formatBytes(weightBytes(nodes))],
   ]);
@@ -95,24 +96,43 @@ function regionRow(context, region, ...details) {
 }
 
 /**
- * Lists the modules from the costliest down.
+ * Names the outermost branch or body around the item.
+ * @param {Item} item
+ */
+function branchTag(item) {
+  const branch = lineage(item).filter(({parent}) => parent?.kind === "control").pop();
+  return branch && element("span", "tag", splitName(nameOf(branch))[1]);
+}
+
+/**
+ * Lists the modules from the costliest down. One that is in several regions has one row, for its costliest part.
  * @param {Context} context
  * @param {string} heading
  * @param {Item[]} modules
  */
 function moduleList(context, heading, modules, most = Infinity) {
   const ranked = modules.map((item) => ({item, cost: costOf(item)})).sort((a, b) => b.cost - a.cost);
-  return list(heading, ranked.slice(0, most), ({item}) =>
-    link(context, {item}, nameOf(item), describeCost(operationsIn(item))),
-  );
+  const names = ranked.map(({item}) => nameOf(item));
+  const shown = ranked.filter((_, place) => names.indexOf(names[place]) === place).slice(0, most);
+  const labels = shown.map(({item}) => shortPath(nameOf(item)));
+  const made = list(heading, shown, ({item}, place) => {
+    const isAmbiguous = labels.indexOf(labels[place]) !== labels.lastIndexOf(labels[place]);
+    const cost = describeCost(operationsIn(item));
+    return link(context, {item}, nameOf(item), isAmbiguous && branchTag(item), cost, repeats(item) && " ↻");
+  });
+  if (shown.some(({item}) => repeats(item))) made?.append(element("p", "quiet", "↻ In a loop, and for one iteration."));
+  return made;
 }
 
 /**
- * Whether the module tells the reader something new: it is neither one of several like layers, nor inside one.
+ * Whether the module tells the reader something new: it is neither one of several like layers, nor inside one, nor
+ * all the work of the module around it.
  * @param {Item} module
  */
 function standsAlone(module) {
-  return !isDead(module) && !lineage(module.parent).some((outer) => outer.module && outer.subject > 1);
+  const {parent} = module;
+  if (parent?.module && module.subject === 1 && costOf(module) > 0.99 * costOf(parent)) return false;
+  return !isDead(module) && !lineage(parent).some((outer) => outer.module && outer.subject > 1);
 }
 
 /** @param {Context} context */
@@ -169,6 +189,7 @@ function overview(context) {
     ),
     moduleList(context, "Costliest modules", allModules.filter(standsAlone), COSTLIEST_SHOWN),
     allModules.length > 0 &&
+      data.regions[0].pathFlops === null &&
       data.nodes.some((node) => node.flops === null && node.cost > 0) &&
       element("p", "quiet", "Some sizes are open, so this order is a guess. Draw with --inputs to count the costs."),
     transferList(context, "Transfers", transfers),

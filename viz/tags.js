@@ -33,12 +33,16 @@ export function sizeOf(transfers) {
 }
 
 /**
- * Gives text such as "16 tensors, 18 MiB", without the bytes if some size is not known.
+ * Gives text such as "16 tensors, 18 MiB", or where a size is open, "16 tensors of float32[past + 1, 64]".
  * @param {number[]} values
+ * @param {(type: string) => string} spell
  */
-export function describeFamily(values) {
+export function describeFamily(values, spell = (type) => type) {
   const bytes = sum(values.map((value) => data.values[value].bytes ?? NaN));
-  return counted(values.length, "tensor") + (Number.isNaN(bytes) ? "" : `, ${formatBytes(bytes)}`);
+  const count = counted(values.length, "tensor");
+  if (!Number.isNaN(bytes)) return `${count}, ${formatBytes(bytes)}`;
+  const [first, ...others] = new Set(values.map((value) => data.values[value].type));
+  return first.includes("[") ? `${count}${others.length > 0 ? ", such as" : " of"} ${spell(first)}` : count;
 }
 
 /** @param {Transfer[]} transfers */

@@ -3,9 +3,8 @@
 
 interface Data {
   title: string;
-  /** This says what starts open. In the overview, that is each region with `largeRegion` nodes and modules. */
+  /** This says what starts open. */
   level: "overview" | "regions" | "modules" | "nodes";
-  largeRegion: number;
   warnings: string[];
   /** The first is the cpu. `withoutKernel` lists the nodes that would stay on it. */
   devices: {name: string; isPresent: boolean; withoutKernel: number[]}[];
@@ -60,6 +59,10 @@ interface Block {
 
 interface Region {
   name: string;
+  /** This names the modules that make it up, or is empty. */
+  contents: string;
+  /** The overview shows its modules. See src/draw/emphasis.h. */
+  startsOpen: boolean;
   kind: "entry" | "condition" | "branch" | "body" | "continuation" | "init";
   device: number;
   reason: string;
@@ -74,12 +77,15 @@ interface Region {
 
 interface Control {
   name: string;
+  contents: string;
+  /** It is such a small part of the model that the overview folds it. */
+  isMinor: boolean;
   isLoop: boolean;
   condition: string;
   /** This is the predicate of an If that sizes and constants decide. */
   decided: boolean | null;
   /** Each with its first region. A loop's body is the last. */
-  scopes: {name: string; region: number}[];
+  scopes: {name: string; contents: string; region: number}[];
 }
 
 /** See src/draw/page/outline.h. */

@@ -5,7 +5,7 @@ import {Camera} from "viz/camera.js";
 import {costOf} from "viz/costs.js";
 import {byId, element} from "viz/dom.js";
 import {sum} from "viz/format.js";
-import {data, holdsSteps, isDead, lineage, modulesIn, operationsIn} from "viz/model.js";
+import {data, holdsSteps, isDead, lineage, modulesIn} from "viz/model.js";
 import {describe} from "viz/panel.js";
 import {Picture} from "viz/picture.js";
 import {Placement} from "viz/placement.js";
@@ -38,14 +38,22 @@ function unfolded(opens, fits = () => true) {
  */
 function showsModules(item) {
   if (data.level === "regions" || modulesIn(item).length === 0 || isDead(item)) return false;
-  if (item.kind === "region") return data.level === "modules" || operationsIn(item).length >= data.largeRegion;
+  if (item.kind === "region") return data.level === "modules" || data.regions[item.subject].startsOpen;
   return item.subject === 1 && item.parent !== undefined && costOf(item) > costOf(item.parent) / 2;
+}
+
+/**
+ * Whether the overview leaves these steps folded, since they never run or hardly matter.
+ * @param {Item} item
+ */
+function isDetail(item) {
+  return data.level === "overview" && (isDead(item) || (item.kind === "control" && data.controls[item.subject].isMinor));
 }
 
 function openAtFirst() {
   if (data.level === "nodes") return unfolded((item) => item.sheet !== undefined && item.kind !== "shapes");
   return unfolded(
-    (item) => holdsSteps(item) || showsModules(item),
+    (item) => (holdsSteps(item) && !isDetail(item)) || showsModules(item),
     ({width, height}) => width <= LEGIBLE.width && height <= LEGIBLE.height,
   );
 }

@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include "draw/emphasis.h"
 #include "draw/flow.h"
 #include "draw/looks.h"
 #include "draw/markup.h"
@@ -36,6 +37,7 @@ class Charter {
       : plan_(plan),
         graph_(*plan.graph),
         scene_(plan),
+        emphasis_(level == Level::Overview ? find_emphasis(scene_) : Emphasis()),
         level_(level),
         shows_nodes_(level == Level::Nodes),
         sources_(graph_.values.size(), kNoBox),
@@ -57,7 +59,7 @@ class Charter {
       link(ends.tails, {outputs_}, {.is_straight = ends.tails.size() == 1});
     }
     mark_transfers();
-    diagram_.legend = legend(plan_, diagram_);
+    diagram_.legend = legend(plan_, diagram_, !emphasis_.opened.empty());
     if (shows_nodes_ && std::ranges::any_of(plan_.partition.regions, is_too_large)) {
       diagram_.omissions.push_back(
           fmt::format("regions of more than {} nodes are drawn as one box; an .html page shows their nodes",
@@ -143,7 +145,7 @@ class Charter {
 
   Ends draw_region(RegionId id, FrameId parent) {
     const partition::Region& region = plan_.partition.regions[id];
-    if (const std::optional<Ends> ends = chart_modules(scene_, id, level_, parent, diagram_)) {
+    if (const std::optional<Ends> ends = chart_modules(scene_, emphasis_, id, level_, parent, diagram_)) {
       for (const graph::Node* node : region.nodes) absorb(*node, ends->heads.front());
       define(region.outputs, ends->tails.back());
       return *ends;
@@ -208,6 +210,11 @@ class Charter {
   }
 
   Ends draw_block(const Scope& scope, FrameId frame) {
+    if (level_ == Level::Overview && scene_.is_dead[scope.block->id]) {
+      const BoxId box = add(region_box(scene_, std::get<RegionId>(scope.steps.front())), frame);
+      for (const graph::Node& node : scope.block->nodes) absorb(node, box);
+      return {{box}, {box}};
+    }
     return draw_block(scope, flow_of(plan_.partition, scope), scope.block->results, frame);
   }
 
@@ -233,7 +240,9 @@ class Charter {
   }
 
   bool fits_a_card(const Unit& unit, FrameId frame) const {
-    const auto is_one_region = [](const Scope& scope) { return scope.steps.size() == 1; };
+    const auto is_one_region = [&](const Scope& scope) {
+      return scope.steps.size() == 1 && !emphasis_.opened.contains(std::get<RegionId>(scope.steps.front()));
+    };
     if (shows_nodes_ || frame == kPage || control_count_ <= kMostControlsInFull || unit.regions.size() != 1 ||
         !std::ranges::all_of(unit.control->scopes, is_one_region)) {
       return false;
@@ -248,12 +257,15 @@ class Charter {
 
   Ends draw_control(const Unit& unit, FrameId parent) {
     const Control& control = *unit.control;
-    if (fits_a_card(unit, parent)) {
-      Ends ends = draw_as_one(unit.regions[0], if_card(scene_, control, unit.regions[0]), parent);
+    const bool is_card = fits_a_card(unit, parent);
+    if (is_card || (emphasis_.minor.contains(control.node->id) && unit.regions.size() == 1)) {
+      const RegionId condition = unit.regions[0];
+      Ends ends =
+          draw_as_one(condition, (is_card ? if_card : folded_if_box)(scene_, control, condition), parent);
       absorb(*control.node, ends.heads[0]);
       return ends;
     }
-    const FrameId frame = add(control_frame(control), parent);
+    const FrameId frame = add(control_frame(scene_, control), parent);
     Ends ends =
         control.node->control == graph::Control::If ? draw_if(unit, frame) : draw_loop(control, frame);
     define(control.node->outputs, ends.tails[0]);
@@ -367,6 +379,7 @@ class Charter {
   const plan::Plan& plan_;
   const graph::Graph& graph_;
   Scene scene_;
+  Emphasis emphasis_;
   Level level_;
   bool shows_nodes_;
   Diagram diagram_;

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "draw/emphasis.h"
 #include "draw/markup.h"
 #include "draw/palette.h"
 #include "plan/report/conditions.h"
@@ -22,6 +23,8 @@ using partition::RegionId;
 constexpr std::size_t kLongestRegionName = 22;
 constexpr std::size_t kLongestName = 26;
 constexpr std::size_t kLongestSummary = 24;
+constexpr std::size_t kLongestOp = 32;
+constexpr std::size_t kLongestConditionLine = 32;
 constexpr std::size_t kLongestPattern = 64;
 constexpr std::size_t kMostPorts = 6;
 
@@ -55,7 +58,7 @@ Markup summarize(const Scene& scene, const std::vector<const graph::Node*>& list
   std::size_t left = nodes.size();
   for (const std::string_view op : ops) {
     if (!text.empty() && text.size() + op.size() > kLongestSummary) return fmt::format("{}, +{}", text, left);
-    text += (text.empty() ? "" : ", ") + escape(op, kLongestName);
+    text += (text.empty() ? "" : ", ") + escape_start(op, kLongestOp);
     if (counts[op] > 1) text += fmt::format(" ×{}", counts[op]);
     left -= counts[op];
   }
@@ -79,7 +82,7 @@ Colours colours_of_region(const Scene& scene, RegionId region) {
 Markup describe_load(const Scene& scene, RegionId id, const std::vector<const graph::Node*>& nodes) {
   const plan::Load load = plan::load_of(scene.plan, nodes);
   std::vector<std::string> figures;
-  if (load.flops >= 1000) {
+  if (load.flops >= plan::kFewestFlopsShown) {
     figures.push_back(plan::format_flops(*load.flops) + "FLOP");
     const std::int32_t block = scene.plan.partition.regions[id].block;
     if (!scene.path_flops.empty())
@@ -98,8 +101,21 @@ Markup with_repeats(const Markup& text, const plan::Module& module) {
   return module.repeats > 1 ? fmt::format("{} ×{}", text, module.repeats) : text;
 }
 
-Markup describe_condition(const Scene& scene, const partition::Control& control) {
-  Markup text = font(bold(escape_start(scene.conditions.at(control.node->id))), kInk, 11);
+/// A hexagon is much wider than its text, so a long condition takes two lines.
+Markup break_condition(std::string_view condition) {
+  const std::size_t middle = std::min(condition.find(" and "), condition.find(" or "));
+  if (condition.size() <= kLongestConditionLine || middle == std::string_view::npos)
+    return escape_start(condition);
+  return escape_start(condition.substr(0, middle)) + "<br/>" + escape_start(condition.substr(middle + 1));
+}
+
+Markup contents_row(const Scene& scene, const std::vector<const graph::Node*>& nodes) {
+  const std::string contents = name_contents(scene, nodes);
+  return contents.empty() ? "" : row(font(bold(escape_start(contents)), kInk, 14));
+}
+
+Markup describe_condition(const Scene& scene, const partition::Control& control, const Markup& lead = "") {
+  Markup text = font(bold(lead + break_condition(scene.conditions.at(control.node->id))), kInk, 11);
   const auto decided = scene.plan.decided.find(control.node->id);
   if (decided == scene.plan.decided.end()) return text;
   return text + "<br/>" +
@@ -139,9 +155,10 @@ Box region_box(const Scene& scene, RegionId id) {
           .style =
               paint(R"(shape=box, margin="0.12,0.08")", is_empty ? "rounded,filled,dashed" : "rounded,filled",
                     colours.line, is_empty ? colours.wash : colours.fill),
-          .rows = region_rows(
-              scene, id,
-              row(font(summarize(scene, region.nodes), kQuiet, 10)) + load_row(scene, id, region.nodes))};
+          .rows = region_rows(scene, id,
+                              contents_row(scene, region.nodes) +
+                                  row(font(summarize(scene, region.nodes), kQuiet, 10)) +
+                                  load_row(scene, id, region.nodes))};
 }
 
 Box module_box(const Scene& scene, RegionId id, const plan::Module* module,
@@ -174,12 +191,9 @@ Box fork_box(const Scene& scene, const partition::Control& control) {
           .rows = row(describe_condition(scene, control))};
 }
 
-Box dot_box(std::string id) {
-  return {.id = std::move(id), .style = paint("shape=circle, margin=0, width=0.11", "filled", kFlow, kFlow)};
-}
-
 Box junction_box(const partition::Control& control, std::string_view role) {
-  return dot_box(fmt::format("{} {}", safe_id(control.name), role));
+  return {.id = fmt::format("{} {}", safe_id(control.name), role),
+          .style = paint("shape=circle, margin=0, width=0.11", "filled", kFlow, kFlow)};
 }
 
 Box if_card(const Scene& scene, const partition::Control& control, RegionId condition) {
@@ -204,11 +218,19 @@ Box if_card(const Scene& scene, const partition::Control& control, RegionId cond
           branch(1, font(bold("false"), kFalse, 10))))};
 }
 
+Box folded_if_box(const Scene& scene, const partition::Control& control, RegionId condition) {
+  const Colours colours = colours_of_region(scene, condition);
+  return {.id = safe_id(control.name),
+          .style = paint(R"(shape=box, margin="0.12,0.08")", "filled", colours.line, colours.fill),
+          .rows = row(bold(short_name(control.name))) + row(describe_condition(scene, control, "if ")) +
+                  row(font(summarize(scene, {control.node}), kQuiet, 10))};
+}
+
 Box node_box(const plan::Plan& plan, const graph::Node& node) {
   const Colours colours = colours_of(plan.node_devices[node.id]);
   return {.id = fmt::format("node {} {}", node.id, safe_id(node.name)),
           .style = paint(R"(shape=box, margin="0.1,0.04")", "rounded,filled", colours.line, colours.fill),
-          .rows = row(bold(escape(node.op, kLongestName))) +
+          .rows = row(bold(escape_start(node.op, kLongestOp))) +
                   row(font(escape(node.name, kLongestName), kQuiet, 9))};
 }
 
@@ -254,10 +276,13 @@ Frame module_frame(const Scene& scene, RegionId region, const plan::Module& modu
                font("  " + describe_load(scene, region, module.nodes), kInk, 10)};
 }
 
-Frame control_frame(const partition::Control& control) {
+Frame control_frame(const Scene& scene, const partition::Control& control) {
+  Markup title = font(bold(short_name(control.name)), kQuiet, 11);
+  if (plan::is_costly_loop(scene.plan, *control.node))
+    title += font("  costs are for one iteration", kInk, 11);
   return {.style = paint(fmt::format(R"(margin=10, tooltip="{}")", safe_id(control.name)), "rounded,filled",
                          kFrame, kPaper),
-          .title = font(bold(short_name(control.name)), kQuiet, 11)};
+          .title = title};
 }
 
 std::vector<Markup> describe_transfers(const plan::Plan& plan, std::span<const graph::ValueId> values) {
@@ -274,7 +299,7 @@ std::vector<Markup> describe_transfers(const plan::Plan& plan, std::span<const g
   return lines;
 }
 
-Markup legend(const plan::Plan& plan, const Diagram& diagram) {
+Markup legend(const plan::Plan& plan, const Diagram& diagram, bool wants_costs) {
   Markup cells;
   for (plan::DeviceId device = 0; device < std::ssize(plan.devices); ++device) {
     cells += swatch(colours_of(device).fill, colours_of(device).line, escape(plan.devices[device]));
@@ -289,6 +314,7 @@ Markup legend(const plan::Plan& plan, const Diagram& diagram) {
   if (has(Arrow::Kind::False)) add("→ false", kFalse);
   if (has(Arrow::Kind::Repeat)) add("⇢ loop back", kInk);
   if (!plan.transfers.empty()) cells += transfer_cell("transfer: size");
+  if (wants_costs && !plan::has_shares(plan)) add("--inputs gives the FLOPs", kQuiet);
   return table("<tr>" + cells + "</tr>", 4, 6);
 }
 

@@ -34,11 +34,12 @@ Box module_box(const Scene& scene, partition::RegionId id, const plan::Module* m
 Box condition_box(const Scene& scene, const partition::Control& control, partition::RegionId id);
 /// A fork with no region of its own.
 Box fork_box(const Scene& scene, const partition::Control& control);
-Box dot_box(std::string id);
 /// Where ways meet: the end of an If, and the start and end of a loop.
 Box junction_box(const partition::Control& control, std::string_view role);
 /// A whole If that has one region for its condition and one for each branch.
 Box if_card(const Scene& scene, const partition::Control& control, partition::RegionId condition);
+/// A whole If of any form, whose inside is not shown.
+Box folded_if_box(const Scene& scene, const partition::Control& control, partition::RegionId condition);
 Box node_box(const plan::Plan& plan, const graph::Node& node);
 /// Inputs or outputs of the graph.
 Box port_box(const plan::Plan& plan, std::string id, std::span<const std::string> names,
@@ -48,11 +49,12 @@ Box port_box(const plan::Plan& plan, std::string id, std::span<const std::string
 Frame region_frame(const Scene& scene, partition::RegionId region, std::string_view name,
                    const plan::Module* contents = nullptr);
 Frame module_frame(const Scene& scene, partition::RegionId region, const plan::Module& module);
-Frame control_frame(const partition::Control& control);
+Frame control_frame(const Scene& scene, const partition::Control& control);
 
 /// Gives a line for each value that is copied, or for each family of them.
 std::vector<Markup> describe_transfers(const plan::Plan& plan, std::span<const graph::ValueId> values);
-/// The devices, and the kinds of arrow that the diagram has.
-Markup legend(const plan::Plan& plan, const Diagram& diagram);
+/// The devices, and the kinds of arrow that the diagram has. If costs are wanted but not known, it says how
+/// to get them.
+Markup legend(const plan::Plan& plan, const Diagram& diagram, bool wants_costs);
 
 }  // namespace cleave::draw

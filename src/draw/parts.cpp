@@ -30,9 +30,12 @@ class Splitter {
     for (const graph::Node* node : nodes_) places_.emplace(node, places_.size());
   }
 
-  Parts split(Looseness looseness) && {
+  Parts split(Looseness looseness, std::span<const graph::ValueId> results) && {
     add_children();
     connect(looseness);
+    for (const graph::ValueId value : results) {
+      for (const std::size_t part : origins_[value]) parts_[part].gives_result = true;
+    }
     Parts result;
     for (const graph::Node* node : module_.nodes) {
       if (!holders_.contains(node)) result.others.push_back(node);
@@ -48,7 +51,7 @@ class Splitter {
   /// Exporters move some of a module's nodes far from the rest, so its middle node says best where it is.
   std::size_t middle_of(const Part& part) const {
     const Nodes nodes = without_shapes(part.nodes, is_shape_);
-    return places_.at(nodes[nodes.size() / 2]);
+    return places_.at(nodes[(nodes.size() - 1) / 2]);
   }
 
   void add_children() {
@@ -68,12 +71,11 @@ class Splitter {
     std::vector<std::size_t> stages(parts_.size());
     std::iota(stages.begin(), stages.end(), 1);
     std::map<std::size_t, std::size_t> groups;
-    std::unordered_map<graph::ValueId, std::set<std::size_t>> origins;
     feeders_.resize(parts_.size());
     for (const graph::Node* node : nodes_) {
       std::set<std::size_t> sources;
       for (const graph::ValueId value : graph::reads_of(*node))
-        sources.insert(origins[value].begin(), origins[value].end());
+        sources.insert(origins_[value].begin(), origins_[value].end());
       if (!holders_.contains(node) && plan::load_of(plan_, {node}).estimate > looseness.negligible) {
         std::size_t stage = 0;
         for (const std::size_t source : sources) stage = std::max(stage, stages[source]);
@@ -90,7 +92,7 @@ class Splitter {
         feeders_[holder->second].merge(sources);
         sources = {holder->second};
       }
-      for (const graph::ValueId output : node->outputs) origins[output] = sources;
+      for (const graph::ValueId output : node->outputs) origins_[output] = sources;
     }
   }
 
@@ -153,6 +155,8 @@ class Splitter {
   /// These give the part that holds each node, and the parts from which each part reads.
   std::unordered_map<const graph::Node*, std::size_t> holders_;
   std::vector<std::set<std::size_t>> feeders_;
+  /// These are the parts from which each value comes, directly or through nodes that are in no part.
+  std::unordered_map<graph::ValueId, std::set<std::size_t>> origins_;
 };
 
 }  // namespace
@@ -164,14 +168,16 @@ bool has_parts(const Scene& scene, const plan::Module& module) {
   return module.children.size() <= kMostChildren && std::ranges::any_of(module.children, is_worth_a_box);
 }
 
-Parts parts_of(const Scene& scene, const plan::Module& module, Looseness looseness) {
-  return Splitter(scene, module).split(looseness);
+Parts parts_of(const Scene& scene, const plan::Module& module, Looseness looseness,
+               std::span<const graph::ValueId> results) {
+  return Splitter(scene, module).split(looseness, results);
 }
 
 plan::Module modules_in(const plan::Plan& plan, partition::RegionId id, plan::Repeats repeats) {
   plan::Module root = plan::find_modules(plan.partition.regions[id].nodes, plan.graph->dialect, repeats);
   const bool is_wrapper = root.own.empty() && root.children.size() == 1 && root.children[0].repeats == 1;
-  if (is_wrapper) return std::move(root.children[0]);
+  const bool is_large_part = root.nodes.size() >= kLargeRegion && plan.partition.regions.size() > 1;
+  if (is_wrapper && !is_large_part) return std::move(root.children[0]);
   return root;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "draw/looks.h"
@@ -9,7 +10,7 @@
 namespace cleave::draw {
 
 /// A region with this many nodes opens into its modules without being asked.
-constexpr std::size_t kLargeRegion = 64;
+constexpr std::size_t kLargeRegion = 32;
 
 /// This is what a module opens into.
 struct Parts {
@@ -17,6 +18,8 @@ struct Parts {
     /// This is null for nodes that are in none of the module's children.
     const plan::Module* module = nullptr;
     std::vector<const graph::Node*> nodes;
+    /// One of the module's results comes from this part, and passes through no other.
+    bool gives_result = false;
   };
 
   /// Data flows from the earlier part to the later one.
@@ -47,9 +50,11 @@ struct Looseness {
 bool has_parts(const Scene& scene, const plan::Module& module);
 
 /// Splits a module into its children and its own nodes.
-Parts parts_of(const Scene& scene, const plan::Module& module, Looseness looseness);
+Parts parts_of(const Scene& scene, const plan::Module& module, Looseness looseness,
+               std::span<const graph::ValueId> results = {});
 
-/// Returns the region's modules. If one module holds the whole region, it returns that one.
+/// Returns the region's modules. If one module holds the whole region, it returns that one, unless that
+/// module is a large part of a larger model, which the reader may want to move.
 plan::Module modules_in(const plan::Plan& plan, partition::RegionId id, plan::Repeats repeats);
 
 }  // namespace cleave::draw

@@ -9,22 +9,17 @@
 namespace cleave::lower {
 namespace {
 
-/// `unknown` is the value of each symbol. It may be NaN, which spreads through sums and products by itself.
-double value_of(const Dim& size, double unknown) {
-  if (size.is_constant()) return static_cast<double>(size.offset());
-  if (std::isnan(unknown)) return unknown;
-  try {
-    const Dim guess = size.substitute([&](Symbol) { return Dim(static_cast<std::int64_t>(unknown)); });
-    return std::max(static_cast<double>(guess.offset()), 1.0);
-  } catch (const Error&) {
-    return unknown;  // The guess overflowed.
-  }
-}
+constexpr std::int64_t kGuessedSize = 16;
 
-double flops_of(const ir::Builder& builder, const ir::Block& block, double unknown);
+/// Without `guesses`, what is not known is NaN, which spreads through sums and products by itself.
+double flops_of(const ir::Builder& builder, const ir::Block& block, const SizeGuesses* guesses);
 
-double flops_of(const ir::Builder& builder, const ir::Instruction& instruction, double unknown) {
-  const auto amount = [&](const Dim& size) { return value_of(size, unknown); };
+double flops_of(const ir::Builder& builder, const ir::Instruction& instruction, const SizeGuesses* guesses) {
+  const double unknown = guesses != nullptr ? static_cast<double>(kGuessedSize) : NAN;
+  const auto amount = [&](const Dim& size) {
+    if (size.is_constant()) return static_cast<double>(size.offset());
+    return guesses != nullptr ? guesses->of(size) : unknown;
+  };
   const auto shape = [&](ir::ValueId value) -> const Shape& { return builder.known(value).value.type.shape; };
   const auto elements = [&](ir::ValueId value) {
     double count = 1;
@@ -45,33 +40,55 @@ double flops_of(const ir::Builder& builder, const ir::Instruction& instruction, 
       },
       [&](const ir::Loop& loop) {
         return (loop.trips ? amount(*loop.trips) : unknown) *
-               flops_of(builder, instruction.blocks[0], unknown);
+               flops_of(builder, instruction.blocks[0], guesses);
       },
       [&](const ir::If&) {
-        const double first = flops_of(builder, instruction.blocks[0], unknown);
-        const double second = flops_of(builder, instruction.blocks[1], unknown);
+        const double first = flops_of(builder, instruction.blocks[0], guesses);
+        const double second = flops_of(builder, instruction.blocks[1], guesses);
         return std::isnan(second) ? second : std::max(first, second);
       },
       [&](const ir::Call&) { return unknown; }, [](const auto&) { return 0.0; });
 }
 
-double flops_of(const ir::Builder& builder, const ir::Block& block, double unknown) {
+double flops_of(const ir::Builder& builder, const ir::Block& block, const SizeGuesses* guesses) {
   double total = 0;
   for (const ir::Instruction& instruction : block.instructions)
-    total += flops_of(builder, instruction, unknown);
+    total += flops_of(builder, instruction, guesses);
   return total;
 }
 
 }  // namespace
 
+void SizeGuesses::learn(const ir::Builder& builder, const ir::Block& block) {
+  for (const ir::Instruction& instruction : block.instructions) {
+    if (!instruction.is<ir::Bind>()) continue;
+    const std::optional<Shape>& formulas = builder.known(instruction.operands[0]).contents;
+    for (std::size_t i = 0; formulas && i < instruction.symbols.size(); ++i)
+      values_[instruction.symbols[i]] = evaluate((*formulas)[i]);
+  }
+}
+
+double SizeGuesses::of(const Dim& size) const { return std::max(static_cast<double>(evaluate(size)), 1.0); }
+
+std::int64_t SizeGuesses::evaluate(const Dim& size) const {
+  const auto value_of = [&](Symbol symbol) {
+    const auto found = values_.find(symbol);
+    return Dim(found != values_.end() ? found->second : kGuessedSize);
+  };
+  try {
+    return size.substitute(value_of).offset();
+  } catch (const Error&) {
+    return kGuessedSize;  // The guess overflowed.
+  }
+}
+
 std::optional<double> count_flops(const ir::Builder& builder, const ir::Block& block) {
-  const double flops = flops_of(builder, block, NAN);
+  const double flops = flops_of(builder, block, nullptr);
   return std::isfinite(flops) ? std::optional(flops) : std::nullopt;
 }
 
-double estimate_flops(const ir::Builder& builder, const ir::Block& block) {
-  constexpr double kGuessedSize = 16;
-  return flops_of(builder, block, kGuessedSize);
+double estimate_flops(const ir::Builder& builder, const ir::Block& block, const SizeGuesses& guesses) {
+  return flops_of(builder, block, &guesses);
 }
 
 }  // namespace cleave::lower

@@ -188,9 +188,11 @@ class Survey final : public Lowering {
     ir::Scope scope;
     std::optional<Items> outputs;
     builder().within(scope, [&] { outputs = try_apply(node, inputs); });
+    size_guesses_.learn(builder(), scope.block);
     flops_[node.id] = outputs && guesses_ == 0 ? count_flops(builder(), scope.block) : std::nullopt;
     estimates_[node.id] = flops_[node.id];
-    if (outputs && !flops_[node.id]) estimates_[node.id] = estimate_flops(builder(), scope.block);
+    if (outputs && !flops_[node.id])
+      estimates_[node.id] = estimate_flops(builder(), scope.block, size_guesses_);
     builder().splice(std::move(scope));
     return outputs;
   }
@@ -225,6 +227,7 @@ class Survey final : public Lowering {
   std::map<std::int32_t, bool> decided_;
   std::vector<std::optional<double>> flops_ = std::vector<std::optional<double>>(graph().node_count);
   std::vector<std::optional<double>> estimates_ = flops_;
+  SizeGuesses size_guesses_;
   std::vector<bool> reached_ = std::vector<bool>(graph().node_count);
   /// By the id of a control node.
   std::map<std::int32_t, int> failures_;

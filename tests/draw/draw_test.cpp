@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <regex>
+
 #include "formats/formats.h"
 #include "support/error.h"
 #include "testing/graph_text.h"
@@ -129,6 +132,83 @@ TEST(Draw, ABoxNamesItsCostliestOpsFirst) {
   const std::string dot = bytes_of(layered(), Level::Regions, Format::Dot);
   EXPECT_TRUE(has(line_of(dot, R"("main.entry" [)"), ">MatMul ×40, Relu ×80"));
   EXPECT_FALSE(has(dot, "/enc/*"));
+}
+
+/// Gives every MatMul a million FLOPs, and every other node one.
+plan::Plan with_costs(plan::Plan plan) {
+  plan.node_estimates.resize(plan.graph->node_count);
+  graph::for_each_node(plan.graph->body, [&](const graph::Node& node) {
+    plan.node_estimates[node.id] = node.op == "MatMul" ? 1e6 : 1;
+  });
+  plan.node_flops.assign(plan.node_estimates.begin(), plan.node_estimates.end());
+  return plan;
+}
+
+/// Lists the arrows between modules and ports as "FROM>TO", by the last step of each module's path.
+Texts arrows_of(const std::string& dot) {
+  const std::regex arrow(R"re((\w+)(?:/_)?" -> "[^"]*?(\w+)(?:/_)?")re");
+  Texts arrows;
+  for (auto match = std::sregex_iterator(dot.begin(), dot.end(), arrow); match != std::sregex_iterator();
+       ++match)
+    arrows.push_back(match->str(1) + ">" + match->str(2));
+  std::ranges::sort(arrows);
+  return arrows;
+}
+
+TEST(Draw, AnArrowJoinsOnlyModulesBetweenWhichDataFlows) {
+  const auto graph = model("x",
+                           {op("/text/a = F x"), op("/text/b = F /text/a"), op("/pitch/a = F x"),
+                            op("/gen/noise/a = MatMul /pitch/a"), op("/gen/noise/b = F /gen/noise/a"),
+                            op("/gen/res/a = MatMul /gen/noise/b /text/b"), op("/gen/res/b = F /gen/res/a"),
+                            op("/gen/res/c = F /gen/res/b"), op("/gen/pad/a = F /gen/res/c"),
+                            op("/gen/res/d = F /gen/pad/a"), op("/gen/post/a = F /gen/res/d")},
+                           "/gen/post/a");
+  EXPECT_EQ(arrows_of(bytes_of(with_costs(plan_of(graph)), Level::Modules, Format::Dot)),
+            (Texts{"inputs>pitch", "inputs>text", "noise>res", "pitch>noise", "post>outputs", "res>pad",
+                   "res>post", "text>res"}));
+}
+
+/// A loop runs one of two branches with the same 40 layers, and then an If that costs next to nothing.
+plan::Plan merged_decoder() {
+  const auto layers = [](const std::string& side) {
+    Texts nodes;
+    std::string last = "t";
+    for (int i = 0; i < 40; ++i) {
+      const std::string before = std::exchange(last, fmt::format("decoder//layers.{}/{}", i, side));
+      nodes.push_back(op(fmt::format("{} = MatMul {} w", last, before)));
+    }
+    nodes.push_back(op(fmt::format("decoder//head/{} = F {}", side, last)));
+    return branch(nodes, "decoder//head/" + side);
+  };
+  const std::string body = block("t",
+                                 {if_node("u = c", layers("later"), layers("first")),
+                                  if_node("v = c", branch({op("a = Sample u")}, "a"), branch({}, "u"))},
+                                 "v");
+  return with_costs(
+      plan_of(model("x c", {while_node("y = x", block("s", {op("p = Test s")}, "p"), body)}, "y")));
+}
+
+TEST(Draw, TheOverviewShowsAMergedDecoderOnceAndFoldsAMinorIf) {
+  const std::string dot = bytes_of(merged_decoder(), Level::Overview, Format::Dot);
+  EXPECT_TRUE(has(dot, ">decoder/*<"));
+  EXPECT_EQ(dot.find("layers.{0..39} ×40"), dot.rfind("layers.{0..39} ×40"));
+  EXPECT_TRUE(has(dot, "layers.{0..39} ×40"));
+  EXPECT_TRUE(has(line_of(dot, R"("main.loop0.body.if0.else" [)"), "<b>decoder</b>"));
+  EXPECT_TRUE(has(line_of(dot, R"("main.loop0.body.if1" [)"), "Sample"));
+  EXPECT_FALSE(has(dot, "if1.then"));
+  EXPECT_TRUE(has(dot, "costs are for one iteration"));
+  EXPECT_TRUE(has(bytes_of(merged_decoder(), Level::Regions, Format::Dot), "if1.then"));
+}
+
+TEST(Draw, ARegionNamesItsModulesAndALongOpKeepsItsStart) {
+  const auto graph =
+      model("x",
+            {op("f__Inline_0__/stft/a = F x"),
+             op("f__Inline_0__/encoder/b = SkipSimplifiedLayerNormalizationAndMore f__Inline_0__/stft/a")},
+            "f__Inline_0__/encoder/b");
+  EXPECT_TRUE(has(bytes_of(plan_of(graph), Level::Overview, Format::Dot), "<b>stft, encoder</b>"));
+  EXPECT_TRUE(
+      has(bytes_of(plan_of(graph), Level::Nodes, Format::Dot), ">SkipSimplifiedLayerNormalization…<"));
 }
 
 TEST(Draw, AFamilyIsOneLineAndALongTypeKeepsItsStart) {

@@ -31,6 +31,18 @@ std::string type_named(const graph::Graph& graph, const std::string& name) {
       infer_types(graph)[std::ranges::find(graph.values, name, &graph::Value::name) - graph.values.begin()]);
 }
 
+TEST(Costs, AGuessedSizeOutlivesABroadcast) {
+  const graph::Graph graph = graph_of(R"("inputs": [{"name": "x", "dtype": "float32", "shape": ["n"]},
+                                                    {"name": "z", "dtype": "float32", "shape": ["m"]}],
+      "constants": [{"name": "times", "dtype": "int64", "shape": [1], "data": [300]}],
+      "nodes": [{"op": "Abs", "inputs": ["x"], "outputs": ["short"]},
+                {"op": "Tile", "inputs": ["short", "times"], "outputs": ["long"]},
+                {"op": "Add", "inputs": ["long", "z"], "outputs": ["sum"]},
+                {"op": "Abs", "inputs": ["sum"], "outputs": ["y"]}], "outputs": ["y"])");
+  const Findings findings = survey(graph);
+  EXPECT_EQ(findings.estimates[3], 300 * findings.estimates[0].value());
+}
+
 TEST(Types, ASymbolOutlivesAReshapeToComputedSizes) {
   const graph::Graph graph =
       graph_on_x(R"(["batch", "time"])", R"({"op": "Shape", "inputs": ["x"], "outputs": ["s"]},

@@ -55,6 +55,12 @@ TEST(Modules, ComeFromThePathsOfNamesAndGatherTheirRepeats) {
                    "/dec/ups.10/a/* 1", "/decoder/* 2", "/decoder/fc1/* 1", "/decoder/fc2/* 1"}));
 }
 
+TEST(Modules, ALastNumberThatHoldsSomethingElseIsNoLayer) {
+  EXPECT_EQ(module_lines(
+                named_chain({"/layers.0/mlp/MatMul", "/layers.1/mlp/MatMul", "/layers.2/final_norm/Norm"})),
+            (Texts{"/layers.{0..1}/mlp/* 2", "/layers.2/final_norm/* 1"}));
+}
+
 TEST(Modules, ACallHoldsTheModulesOfTheModelThatItCalls) {
   EXPECT_EQ(module_lines(named_chain({"encoder//conv/Conv", "encoder/Add_3", "decoder//model/layers.0/MatMul",
                                       "decoder//model/layers.1/MatMul", "decoder//head/MatMul"})),
@@ -114,6 +120,25 @@ TEST(Families, HaveOneRowAmongTheTransfers) {
   EXPECT_EQ(text.find("past.1"), std::string::npos);
 }
 
+TEST(Families, WithOpenSizesShowTheirFormula) {
+  Plan plan = plan_of(model("past.0 past.1 past.2 past.3", {op("y = F past.0 past.1 past.2 past.3")}, "y"),
+                      R"({"default": "opencl"})");
+  plan.shown_types.assign(plan.types.size(), {DType::F32, {{"past + 1", 64}}});
+  EXPECT_TRUE(mentions(to_text(plan), {"4 tensors of float32[past + 1, 64]"}));
+  plan.shown_types[plan.graph->body.parameters[3]].shape = {1500, 64};
+  EXPECT_TRUE(mentions(to_text(plan), {"4 tensors, such as float32[past + 1, 64]"}));
+}
+
+TEST(Costs, OfALoopAreSaidToBeForOneIteration) {
+  Plan plan = plan_of(model(
+      "x", {while_node("y = x", block("s", {op("p = F s")}, "p"), block("t", {op("/m/n = F t")}, "/m/n"))},
+      "y"));
+  plan.node_estimates = {0, 1, 5000};
+  plan.node_flops = {std::nullopt, 1, 5000};
+  EXPECT_TRUE(mentions(to_text(plan), {"for one iteration"}));
+  EXPECT_TRUE(mentions(modules_to_text(plan), {"for one iteration"}));
+}
+
 /// The nodes may read `x`, `n`, `done`, and the constants `one`, `half` and `forever`.
 std::string condition_after(const Texts& nodes) {
   const graph::Graph graph = graph_of(fmt::format(
@@ -147,6 +172,13 @@ TEST(Conditions, NameAValueWhereTheExpressionWouldBeLong) {
   EXPECT_EQ(
       if_condition({"a = Add x x", "b = Mul a a", "c = Add b b", "total = Mul c c", "p = Less total n"}),
       "(a * a + a * a) * (a * a + a * a) < n");
+}
+
+TEST(Conditions, SpellOutOneOperandThoughAnotherIsTooLong) {
+  EXPECT_EQ(if_condition({"has_room = Less n one", "the_first_of_two_long_names = F x", "the_other_one = F x",
+                          "is_alive = Greater the_first_of_two_long_names the_other_one",
+                          "p = And is_alive has_room"}),
+            "is_alive and n < 1");
 }
 
 TEST(Conditions, OfALoopHaveItsCounterAndItsPredicate) {

@@ -68,6 +68,7 @@ class Modules(PageCase):
         model = self.speech_model()
         self.draw(model)
         self.assertIn("this order is a guess", self.text("#panel"))
+        self.assertEqual(self.text(item("outputs")), "present.*4 tensors of n×32")
         self.find("/dec/*")
         self.page.click("#choice-1")
         self.assertEqual(self.facts()["No kernel"], "CumSum: left on the cpu")
@@ -98,6 +99,29 @@ class Modules(PageCase):
         self.page.click("#choice-1")
         self.assertEqual(self.page.each(item("/a/*", ".device")), ["cuda:0", "cuda:0"])
         self.check_download(model)
+
+    def test_a_merged_decoder_has_a_card_and_one_row(self) -> None:
+        def side(name: str) -> dict[str, object]:
+            names = ["t", *(f"decoder//layers.{i}/{name}" for i in range(40))]
+            nodes = [node("MatMul", [before, "t"], after) for before, after in zip(names, names[1:])]
+            return {"nodes": nodes, "outputs": names[-1:]}
+
+        step = node("if", ["c"], "u", **{name: side(name) for name in ("then", "else")})
+        body = {"inputs": ["t"], "nodes": [step], "outputs": ["u"]}
+        loop = node("while", ["x"], "y", cond={"inputs": ["s"], "nodes": [], "outputs": ["c"]}, body=body)
+        inputs = [{"name": "x", "dtype": "float32", "shape": [8, 8]}, {"name": "c", "dtype": "bool", "shape": []}]
+        main = {"inputs": inputs, "nodes": [loop], "outputs": ["y"]}
+        self.draw(self.write("decoder.json", {"format": "cleave", "functions": {"main": main}}))
+        self.assertTrue(self.text(item("main.loop0.body.if0.else", ".contents")).startswith("decoder"))
+        self.assertIn("costs per iteration", self.text(item("main.loop0", "> .header")))
+        rows = self.page.each('[aria-label="Costliest modules"] .row', "e.title")
+        self.assertEqual(rows, ["decoder/*", "decoder//layers.{0..39}/*"])
+        self.page.click(row("Costliest modules", rows[0]))
+        self.assertEqual(self.facts()["Arithmetic"], "41 kFLOP per iteration")
+        self.page.press("0")
+        self.page.click(item("main.loop0.body.if0", "> .header .toggle"))
+        self.assertTrue(self.text(item("main.loop0.body.if0", ".contents")).startswith("decoder"))
+        self.assertEqual(self.text(item("main.loop0.body.if0", ".test")), "if c")
 
     def test_a_condition_is_spelt_out_and_a_dead_branch_is_dimmed(self) -> None:
         sides = {side: {"nodes": [node("Neg", ["x"], side)], "outputs": [side]} for side in ("then", "else")}

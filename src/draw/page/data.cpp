@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
+#include "draw/emphasis.h"
 #include "draw/page/layout.h"
 #include "draw/page/outline.h"
-#include "draw/parts.h"
 #include "graph/notes.h"
 #include "plan/transfers.h"
 #include "support/json_writer.h"
@@ -92,13 +92,15 @@ JsonValue nodes_of(const Scene& scene) {
   return nodes;
 }
 
-JsonValue regions_of(const Scene& scene) {
+JsonValue regions_of(const Scene& scene, const Emphasis& emphasis) {
   const plan::Plan& plan = scene.plan;
   JsonValue regions = JsonValue::array();
   for (const partition::Region& region : plan.partition.regions) {
     const plan::Placement& placement = plan.placements[regions.size()];
     regions.push_back(
         {{"name", region.name},
+         {"contents", name_contents(scene, region.nodes)},
+         {"startsOpen", emphasis.opened.contains(static_cast<partition::RegionId>(regions.size()))},
          {"kind", name_of(region.kind)},
          {"device", placement.device},
          {"reason", placement.reason},
@@ -111,16 +113,22 @@ JsonValue regions_of(const Scene& scene) {
   return regions;
 }
 
-JsonValue controls_of(const Scene& scene) {
+JsonValue controls_of(const Scene& scene, const Emphasis& emphasis) {
   const plan::Plan& plan = scene.plan;
   JsonValue controls = JsonValue::object();
   for_each_control(plan.partition.main, [&](const partition::Control& control) {
-    const auto scope_of = [](const partition::Scope& scope) {
-      return JsonValue{{"name", scope.name}, {"region", std::get<partition::RegionId>(scope.steps.front())}};
+    const auto scope_of = [&](const partition::Scope& scope) {
+      std::vector<const graph::Node*> nodes;
+      for (const graph::Node& node : scope.block->nodes) nodes.push_back(&node);
+      return JsonValue{{"name", scope.name},
+                       {"contents", name_contents(scene, nodes)},
+                       {"region", std::get<partition::RegionId>(scope.steps.front())}};
     };
     const auto decided = plan.decided.find(control.node->id);
     add_member(controls, std::to_string(control.node->id),
                {{"name", control.name},
+                {"contents", name_contents(scene, {control.node})},
+                {"isMinor", emphasis.minor.contains(control.node->id)},
                 {"isLoop", control.node->control != graph::Control::If},
                 {"condition", scene.conditions.at(control.node->id)},
                 {"decided", decided != plan.decided.end() ? JsonValue(decided->second) : nullptr},
@@ -191,10 +199,10 @@ JsonValue trace_of(const Trace& trace) {
 
 JsonValue page_data(const plan::Plan& plan, const Options& options) {
   const Scene scene(plan);
+  const Emphasis emphasis = find_emphasis(scene);
   Layouts layouts;
   return {{"title", options.title},
           {"level", kLevelNames.at(static_cast<std::size_t>(options.level))},
-          {"largeRegion", kLargeRegion},
           {"warnings", plan.warnings},
           {"devices", array_of(options.offers, device_of)},
           {"state", array_of(options.state, feed_of)},
@@ -203,8 +211,8 @@ JsonValue page_data(const plan::Plan& plan, const Options& options) {
           {"outputNames", plan.graph->output_names},
           {"values", values_of(plan)},
           {"nodes", nodes_of(scene)},
-          {"regions", regions_of(scene)},
-          {"controls", controls_of(scene)},
+          {"regions", regions_of(scene, emphasis)},
+          {"controls", controls_of(scene, emphasis)},
           {"planned", planned(plan)},
           {"routes", routes_of(plan)},
           {"root", item_of(outline(scene), layouts)},

@@ -147,7 +147,7 @@ class TokenLoop {
     state[2] = "made";
     state[3] = "unfinished";
     BlockWriter condition(state);
-    condition.let("made_count", "Squeeze", {condition.size("made_columns", "made", 1)});
+    condition.let("made_count", "Squeeze", {condition.size("new_tokens", "made", 1)});
     condition.let("has_room", "Less", {"made_count", "max_new_tokens"});
     condition.let("unfinished_count", "ReduceSum",
                   {condition.cast("unfinished_ones", "unfinished", DType::I64)}, {{"keepdims", 0}});

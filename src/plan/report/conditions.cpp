@@ -7,6 +7,7 @@
 #include <cctype>
 #include <optional>
 #include <ranges>
+#include <set>
 #include <span>
 #include <string_view>
 
@@ -15,8 +16,8 @@
 namespace cleave::plan {
 namespace {
 
-constexpr std::size_t kLongestCondition = 44;
-constexpr int kDeepestCondition = 5;
+constexpr std::size_t kLongestCondition = 52;
+constexpr std::size_t kMostValuesTried = 64;
 constexpr std::size_t kMostOperands = 3;
 
 /// This says how tightly an expression binds, from the loosest.
@@ -95,26 +96,39 @@ class Speller {
     });
   }
 
-  std::string condition_of(const graph::Node& node) const {
-    for (int depth = kDeepestCondition;; --depth) {
-      std::string text = condition_of(node, depth);
-      if (text.size() <= kLongestCondition || depth == 1) return text;
+  /// Starts from a name, and replaces one name after another by its expression wherever the text stays short.
+  /// The outermost names have their turn first.
+  std::string condition_of(const graph::Node& node) {
+    opened_.clear();
+    named_.clear();
+    std::string text = spell_condition(node);
+    const std::size_t outermost = named_.size();
+    for (std::size_t next = 0; next < std::min(named_.size(), kMostValuesTried); ++next) {
+      const std::size_t known = named_.size();
+      opened_.insert(named_[next]);
+      std::string longer = spell_condition(node);
+      if (next < outermost || longer.size() <= std::max(kLongestCondition, text.size())) {
+        text = std::move(longer);
+      } else {
+        opened_.erase(named_[next]);
+        named_.resize(known);
+      }
     }
+    return text;
   }
 
  private:
-  std::string condition_of(const graph::Node& node, int depth) const {
+  std::string spell_condition(const graph::Node& node) {
     const graph::Block& block = node.blocks[0];
-    if (node.control == graph::Control::If) return spell(node.inputs[0], depth).text;
-    if (node.control == graph::Control::While) return spell(block.results[0], depth).text;
+    if (node.control == graph::Control::If) return spell(node.inputs[0]).text;
+    if (node.control == graph::Control::While) return spell(block.results[0]).text;
     if (node.control == graph::Control::Scan)
       return node.inputs.empty() ? "" : "each of " + name(node.inputs.back()).text;
     std::vector<Phrase> tests;
     if (!node.inputs.empty() && node.inputs[0] != graph::kNoValue && !is_endless(node.inputs[0]))
-      tests.push_back(
-          {name(block.parameters[0]).text + " < " + spell(node.inputs[0], depth - 1).within(Binding::Sum),
-           Binding::Comparison});
-    const Phrase again = spell(block.results[0], depth);
+      tests.push_back({name(block.parameters[0]).text + " < " + spell(node.inputs[0]).within(Binding::Sum),
+                       Binding::Comparison});
+    const Phrase again = spell(block.results[0]);
     // A counted loop hands its predicate on unchanged, or sets it to true.
     if (tests.empty() || (again.text != "true" && source_of(block.results[0]) != block.parameters[1]))
       tests.push_back(again);
@@ -159,34 +173,37 @@ class Speller {
     return {std::string(text)};
   }
 
-  Phrase spell(graph::ValueId value, int depth) const {
+  Phrase spell(graph::ValueId value) {
     const graph::ValueId source = source_of(value);
     if (const Tensor* scalar = scalar_of(source)) {
       if (scalar->dtype() == DType::Bool) return {scalar->integer_at(0) != 0 ? "true" : "false"};
       return {is_float(scalar->dtype()) ? fmt::format("{:g}", scalar->double_at(0))
                                         : std::to_string(scalar->integer_at(0))};
     }
-    const Notation* notation = depth > 0 ? notation_at(source) : nullptr;
+    const Notation* notation = notation_at(source);
     if (notation == nullptr || makers_[source]->inputs.size() > kMostOperands) return name(source);
-    return apply(*notation, *makers_[source], depth - 1).value_or(name(source));
+    if (!opened_.contains(source)) {
+      if (std::ranges::count(named_, source) == 0) named_.push_back(source);
+      return name(source);
+    }
+    return apply(*notation, *makers_[source]).value_or(name(source));
   }
 
-  std::optional<Phrase> apply(const Notation& notation, const graph::Node& node, int depth) const {
+  std::optional<Phrase> apply(const Notation& notation, const graph::Node& node) {
     const graph::ValueId first = node.inputs[0];
     switch (notation.form) {
-      case Form::Infix: return apply_infix(notation, node, depth);
+      case Form::Infix: return apply_infix(notation, node);
       case Form::Prefix:
         if (const Notation* inner = notation_at(source_of(first)); inner != nullptr && inner->sign == "==")
-          return apply_infix({.sign = "!=", .binding = inner->binding}, *makers_[source_of(first)], depth);
-        return Phrase{std::string(notation.sign) + spell(first, depth).within(Binding::Atom),
-                      notation.binding};
+          return apply_infix({.sign = "!=", .binding = inner->binding}, *makers_[source_of(first)]);
+        return Phrase{std::string(notation.sign) + spell(first).within(Binding::Atom), notation.binding};
       case Form::Function: {
         // A reduction's further inputs are its axes.
         const bool is_elementwise =
             node.op == "Max" || node.op == "Min" || node.op.find("imum") != node.op.npos;
         const auto operands = std::span(node.inputs).first(is_elementwise ? node.inputs.size() : 1);
         return Phrase{fmt::format("{}({})", notation.sign, join(operands, ", ", [&](graph::ValueId operand) {
-                                    return spell(operand, depth).text;
+                                    return spell(operand).text;
                                   }))};
       }
       case Form::Shape:
@@ -196,15 +213,16 @@ class Speller {
         return Phrase{name(first).text + std::string(notation.sign)};
       case Form::Element:
         if (!has_form(first, Form::Shape) || node.inputs.size() != 2) return std::nullopt;
-        return Phrase{spell(first, 1).text + "[" + spell(node.inputs[1], depth).text + "]"};
+        return Phrase{apply(*notation_at(first), *makers_[first]).value_or(name(first)).text + "[" +
+                      spell(node.inputs[1]).text + "]"};
       default: return std::nullopt;
     }
   }
 
-  std::optional<Phrase> apply_infix(const Notation& notation, const graph::Node& node, int depth) const {
+  std::optional<Phrase> apply_infix(const Notation& notation, const graph::Node& node) {
     std::vector<Phrase> operands;
     operands.reserve(node.inputs.size());
-    for (const graph::ValueId input : node.inputs) operands.push_back(spell(input, depth));
+    for (const graph::ValueId input : node.inputs) operands.push_back(spell(input));
     // PyTorch has a number as an attribute. Any other attribute would change the op's meaning.
     for (const auto& [key, attribute] : node.attributes) {
       if (key.starts_with('_') || key == "fmod") continue;
@@ -229,6 +247,10 @@ class Speller {
   const graph::Graph& graph_;
   /// By value id: the op whose only output it is, or null.
   std::vector<const graph::Node*> makers_;
+  /// These values are spelt as expressions.
+  std::set<graph::ValueId> opened_;
+  /// These are the values that have been met and could be spelt so, in the order in which they were met.
+  std::vector<graph::ValueId> named_;
 };
 
 void mark_dead_blocks(const Plan& plan, const graph::Block& block, std::vector<bool>& is_dead) {
@@ -245,7 +267,7 @@ void mark_dead_blocks(const Plan& plan, const graph::Block& block, std::vector<b
 }  // namespace
 
 std::map<std::int32_t, std::string> describe_conditions(const graph::Graph& graph) {
-  const Speller speller(graph);
+  Speller speller(graph);
   std::map<std::int32_t, std::string> conditions;
   graph::for_each_node(graph.body, [&](const graph::Node& node) {
     if (node.control != graph::Control::None) conditions[node.id] = speller.condition_of(node);

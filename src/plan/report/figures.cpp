@@ -88,6 +88,11 @@ std::vector<double> flops_by_path(const Plan& plan) {
   return flops;
 }
 
+bool is_costly_loop(const Plan& plan, const graph::Node& node) {
+  return node.control != graph::Control::None && node.control != graph::Control::If &&
+         load_of(plan, {&node}).estimate >= kFewestFlopsShown;
+}
+
 Module modules_of(const Plan& plan) {
   std::vector<const graph::Node*> nodes;
   graph::for_each_node(plan.graph->body, [&](const graph::Node& node) {
@@ -142,7 +147,13 @@ std::string describe_family(const Plan& plan, const Family& family, std::span<co
     const std::optional<std::int64_t> bytes = byte_size(shown_type(plan, values[member]));
     return bytes && !__builtin_add_overflow(total, *bytes, &total);
   });
-  return count_of(family.members.size(), "tensor") + (is_known ? ", " + format_bytes(total) : "");
+  const std::string count = count_of(family.members.size(), "tensor");
+  if (is_known) return count + ", " + format_bytes(total);
+  const graph::Type& first = shown_type(plan, values[family.members[0]]);
+  if (!first.shape) return count;
+  const bool are_alike = std::ranges::all_of(
+      family.members, [&](std::size_t member) { return shown_type(plan, values[member]) == first; });
+  return count + (are_alike ? " of " : ", such as ") + to_string(first);
 }
 
 }  // namespace cleave::plan

@@ -13,6 +13,9 @@
 /// These are the figures that the terminal, the pictures and the page all show.
 namespace cleave::plan {
 
+/// Pictures leave out a smaller cost.
+constexpr double kFewestFlopsShown = 1000;
+
 /// Gives text such as "310" or "1.2 G".
 std::string format_flops(double flops);
 /// Gives text such as "12%" or "<1%".
@@ -26,6 +29,9 @@ bool has_shares(const Plan& plan);
 /// Gives for each block, by id, the known FLOPs of the costliest path that enters it. Its nodes' shares are
 /// taken of that, so each branch of an If adds up to the whole. It is empty unless `has_shares` holds.
 std::vector<double> flops_by_path(const Plan& plan);
+
+/// Says whether the node is a loop whose cost matters, so that readers must be told that it is counted once.
+bool is_costly_loop(const Plan& plan, const graph::Node& node);
 
 /// Returns the modules of all the graph's ops, with repeats merged.
 Module modules_of(const Plan& plan);
@@ -46,7 +52,7 @@ struct Family {
 /// The families are in the order of their first members.
 std::vector<Family> find_families(std::span<const std::string> names);
 
-/// Gives text such as "16 tensors, 18 MiB". It leaves the bytes out unless all sizes are known.
+/// Gives text such as "16 tensors, 18 MiB", or where a size is open, "16 tensors of float32[past + 1, 64]".
 std::string describe_family(const Plan& plan, const Family& family, std::span<const graph::ValueId> values);
 
 }  // namespace cleave::plan

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <charconv>
+#include <iterator>
 #include <map>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
 
@@ -51,8 +53,11 @@ class ModuleFinder {
       if (is_new) families.emplace_back();
       families[index->second].push_back(member);
     }
-    for (std::vector<Member>& family : families)
+    for (std::vector<Member>& family : families) {
+      std::vector<Member> stray = take_stray(family);
       module.children.push_back(build_child(path, std::move(family), depth));
+      if (!stray.empty()) module.children.push_back(build_child(path, std::move(stray), depth));
+    }
     const bool only_wraps =
         module.own.empty() && module.children.size() == 1 && module.children[0].repeats == 1;
     if (depth == 0 || !only_wraps) return module;
@@ -93,6 +98,33 @@ class ModuleFinder {
 
   std::string name_in(std::string_view step) const {
     return std::string(step.substr(step.find_first_not_of(separators_)));
+  }
+
+  /// Some exporters number a model's final norm as one more layer. This takes the last member out of the
+  /// family if the others have a module in common, and it has only modules of its own.
+  std::vector<Member> take_stray(std::vector<Member>& family) const {
+    std::map<std::uint64_t, std::set<std::string_view>> contents;
+    for (const Member& member : family) {
+      const PathStep step = first_step(member.rest).value();
+      const std::optional<PathStep> inner = first_step(member.rest.substr(step.text.size()));
+      contents[step.number.value_or(0)].insert(inner ? inner->stem : "");
+    }
+    const auto last = contents.extract(std::prev(contents.end()));
+    if (contents.size() < 2 || last.mapped().contains("")) return {};
+    const auto count_holders = [&](std::string_view inner) {
+      return std::ranges::count_if(contents, [&](const auto& layer) { return layer.second.contains(inner); });
+    };
+    const auto is_common = [&](std::string_view inner) {
+      return count_holders(inner) == std::ssize(contents);
+    };
+    if (std::ranges::any_of(last.mapped(), count_holders) ||
+        std::ranges::none_of(contents.begin()->second, is_common))
+      return {};
+    const auto tail = std::ranges::stable_partition(
+        family, [&](const Member& member) { return first_step(member.rest).value().number != last.key(); });
+    std::vector<Member> stray(tail.begin(), tail.end());
+    family.erase(tail.begin(), tail.end());
+    return stray;
   }
 
   /// The members' first steps have one stem.

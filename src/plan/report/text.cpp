@@ -206,6 +206,13 @@ std::string transfer_table(const Plan& plan, bool in_colour) {
   return "\n" + tabulate(rows, "<<<<<", in_colour);
 }
 
+std::string note_on_loops(const Plan& plan) {
+  bool is_needed = false;
+  graph::for_each_node(plan.graph->body,
+                       [&](const graph::Node& node) { is_needed = is_needed || is_costly_loop(plan, node); });
+  return is_needed ? "FLOPs inside a loop are for one iteration.\n" : "";
+}
+
 std::size_t count_modules(const Module& parent) {
   std::size_t count = parent.children.size();
   for (const Module& module : parent.children) count += count_modules(module);
@@ -234,7 +241,7 @@ class ModuleTable {
     if (hidden > 0)
       text += fmt::format("Left out: {}, which --json lists.\n", count_of(hidden, "smaller module"));
     if (!has_shares_) text += "Where FLOPs depend on the inputs, --inputs gives them.\n";
-    return text + "A pattern under \"nodes\" in a config places its module.\n";
+    return text + note_on_loops(plan_) + "A pattern under \"nodes\" in a config places its module.\n";
   }
 
  private:
@@ -300,7 +307,8 @@ std::string totals(const Plan& plan) {
 }  // namespace
 
 std::string to_text(const Plan& plan, bool in_colour) {
-  return tabulate(Tree(plan).rows(), "<<>>>><", in_colour) + transfer_table(plan, in_colour) + totals(plan);
+  return tabulate(Tree(plan).rows(), "<<>>>><", in_colour) + transfer_table(plan, in_colour) + totals(plan) +
+         note_on_loops(plan);
 }
 
 std::string modules_to_text(const Plan& plan, bool in_colour) { return ModuleTable(plan).text(in_colour); }
