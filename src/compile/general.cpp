@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <deque>
+#include <iterator>
 #include <optional>
+#include <string>
 #include <utility>
 
+#include "graph/boundary.h"
 #include "graph/boundary_layout.h"
 #include "support/error.h"
 
@@ -36,11 +39,32 @@ Case find_case(const graph::Graph& graph, lower::Options options) {
   return lower_case(graph, std::move(options), assumptions);
 }
 
+/// This gathers why cases are unsupported, so that one error can name every op.
+class Refusals {
+ public:
+  void add(const Error& error, const graph::Graph& graph, const lower::Options& options) {
+    add(error.what());
+    for (const std::string& message : lower::list_refusals(graph, options)) add(message);
+  }
+
+  void throw_if_any() const {
+    if (!text_.empty()) unsupported("{}", text_);
+  }
+
+ private:
+  void add(const std::string& message) {
+    if (text_.find(message) == std::string::npos) text_ += (text_.empty() ? "" : "\n  ") + message;
+  }
+
+  std::string text_;
+};
+
 std::vector<Case> find_cases(const graph::Graph& graph, const lower::Options& options) {
   constexpr std::size_t kMostCases = 32;
   constexpr int kMostLowerings = 256;
   std::vector<Case> cases;
   std::optional<Error> first_failure;
+  Refusals refusals;
   std::deque<lower::Options> untried{options};
   bool tries_unusual = false;
   for (int lowerings = 0; !untried.empty(); untried.pop_front()) {
@@ -55,6 +79,7 @@ std::vector<Case> find_cases(const graph::Graph& graph, const lower::Options& op
       cases.push_back(lower_case(graph, untried.front(), assumptions));
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Bug) throw;
+      if (error.kind() == ErrorKind::Unsupported) refusals.add(error, graph, untried.front());
       first_failure = first_failure.value_or(error);
     }
     // Each answer that was left to be no leads to the cases in which it is yes.
@@ -66,6 +91,7 @@ std::vector<Case> find_cases(const graph::Graph& graph, const lower::Options& op
     if (assumptions.expects_usual_sizes && !std::exchange(tries_unusual, true))
       untried.emplace_back(options).sizes.are_usual = false;
   }
+  refusals.throw_if_any();
   if (cases.empty()) throw Error(first_failure.value());
   return cases;
 }
@@ -82,12 +108,34 @@ auto deciding_if_needed(const auto& find, const graph::Graph& graph, lower::Opti
   return find(graph, options);
 }
 
+/// Returns a call with the declared types. Bit `n` of `empties` leaves the `n`th sequence or optional empty.
+std::vector<Tensor> declared_call(const graph::Graph& graph, std::size_t empties) {
+  std::vector<Tensor> call;
+  std::vector<Tensor> layouts;
+  for (const graph::ValueId id : graph.body.parameters) {
+    const graph::Type& type = graph.values[id].type;
+    Extents shape;
+    for (std::size_t axis = 0; axis < type.shape->size(); ++axis)
+      shape.push_back(declared_size(type, axis).value_or(0));
+    call.emplace_back(*type.dtype, shape);
+    if (graph::is_plain(type)) continue;
+    std::optional<std::vector<Tensor>> tensors;
+    if (empties % 2 == 0 || !type.optional) tensors.emplace(empties % 2 == 0 ? 1 : 0, call.back());
+    empties /= 2;
+    graph::PackedInput packed = graph::pack_input(graph.values[id], tensors);
+    call.back() = std::move(packed.elements);
+    layouts.push_back(std::move(packed.layout));
+  }
+  call.insert(call.end(), layouts.begin(), layouts.end());
+  return call;
+}
+
 }  // namespace
 
 bool declares_its_inputs(const graph::Graph& graph) {
   return std::ranges::all_of(graph.body.parameters, [&](graph::ValueId id) {
     const graph::Type& type = graph.values[id].type;
-    return graph::is_plain(type) && type.dtype && type.shape;
+    return type.dtype && type.shape;
   });
 }
 
@@ -137,6 +185,29 @@ Case case_of_call(const graph::Graph& graph, lower::Options options) {
 
 std::vector<Case> all_cases(const graph::Graph& graph, const lower::Options& options) {
   return deciding_if_needed(find_cases, graph, options);
+}
+
+std::vector<Case> all_declared_cases(const graph::Graph& graph, const lower::Options& options) {
+  const auto packed = std::ranges::count_if(
+      graph.body.parameters, [&](graph::ValueId id) { return !graph::is_plain(graph.values[id].type); });
+  if (packed == 0) return all_cases(graph, for_declared_inputs(graph, options));
+  // Each such input doubles the forms, so beyond this many only the form with none empty is compiled.
+  constexpr int kMostVaried = 3;
+  const std::size_t forms = packed <= kMostVaried ? std::size_t{1} << packed : 1;
+  std::vector<Case> cases;
+  std::optional<Error> first_failure;
+  for (std::size_t empties = 0; empties < forms; ++empties) {
+    lower::Options form = for_inputs_like(graph, declared_call(graph, empties), options);
+    form.sizes.examples.reset();
+    try {
+      std::ranges::move(all_cases(graph, form), std::back_inserter(cases));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Invalid && error.kind() != ErrorKind::RunFailed) throw;
+      first_failure = first_failure.value_or(error);
+    }
+  }
+  if (cases.empty()) throw Error(first_failure.value());
+  return cases;
 }
 
 }  // namespace cleave::compile

@@ -14,7 +14,7 @@ namespace cleave::compile {
 /// input whose element type or rank is open.
 lower::Options for_declared_inputs(const graph::Graph& graph, lower::Options options);
 
-/// Returns whether `for_declared_inputs` accepts the graph.
+/// Returns whether the graph states the element type and the rank of every input.
 bool declares_its_inputs(const graph::Graph& graph);
 
 /// Does the same as `for_declared_inputs`, but takes the element types and ranks from a call.
@@ -36,7 +36,12 @@ Case case_of_call(const graph::Graph& graph, lower::Options options);
 
 /// Lowers every case that is well typed, the usual one first. Most models have one. There are more where a
 /// size decides a rank, or where a freak call needs slower code (see ir::Builder). `options` comes from
-/// `for_declared_inputs`. Throws ir::OpenSize if the cases are too many.
+/// `for_declared_inputs`. Throws ir::OpenSize if the cases are too many. If any case is unsupported, one
+/// error names the ops of all such cases.
 std::vector<Case> all_cases(const graph::Graph& graph, const lower::Options& options);
+
+/// Does the same for a graph that declares its inputs. A sequence or an optional has other code when it is
+/// empty, so that makes more cases.
+std::vector<Case> all_declared_cases(const graph::Graph& graph, const lower::Options& options);
 
 }  // namespace cleave::compile

@@ -96,14 +96,14 @@ class Jit {
 
   /// Gives none if only a call can say what to compile for.
   std::vector<Case> cases_for_all_sizes(const graph::Graph& graph, const lower::Options& options) {
-    lower::require_supported(graph, options);
-    is_general_ = true;
+    std::vector<Case> cases;
     try {
-      return declares_its_inputs(graph) ? all_cases(graph, for_declared_inputs(graph, options))
-                                        : std::vector<Case>();
-    } catch (const ir::OpenSize&) {
-      return {};
+      if (declares_its_inputs(graph)) cases = all_declared_cases(graph, options);
+    } catch (const ir::OpenSize&) {  // NOLINT(bugprone-empty-catch): A call will give that size.
     }
+    if (cases.empty()) lower::require_supported(graph, options);
+    is_general_ = true;
+    return cases;
   }
 
   std::shared_ptr<session::Variant> compile(Case lowered, const session::VariantRequest& request) {

@@ -1,12 +1,16 @@
 #include "lower/lower.h"
 
+#include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
+#include <utility>
 
 #include "graph/notes.h"
 #include "lower/boundary_items.h"
 #include "lower/custom.h"
 #include "lower/lowering.h"
+#include "lower/prune.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -70,15 +74,52 @@ Items enter_main(Lowering& lowering, const graph::Graph& graph, const Options& o
   }
 }
 
-}  // namespace
+/// Lowers a graph only to find the nodes that are refused. It passes over all that depends on such a node.
+class Audit final : public Lowering {
+ public:
+  using Lowering::Lowering;
 
-void require_supported(const graph::Graph& graph, const Options& options) {
+  /// By node id.
+  std::map<std::int32_t, std::string> refusals;
+
+ private:
+  Items apply(const graph::Node& node, Items inputs) override {
+    const auto is_unknown = [](const Item& input) { return input.form.kind == Form::Kind::Unknown; };
+    try {
+      if (std::ranges::none_of(inputs, is_unknown)) return Lowering::apply(node, std::move(inputs));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Unsupported) throw;
+      if (node.blocks.empty() && find_rule(graph(), node) != nullptr) refusals.emplace(node.id, error.what());
+    } catch (const ir::OpenSize&) {  // NOLINT(bugprone-empty-catch): A call would settle it.
+    }
+    Items outputs(node.outputs.size(), unknown());
+    return outputs;
+  }
+};
+
+/// Calls `action` with the part of the graph that the wanted outputs need.
+auto with_needed_part(const auto& action, const graph::Graph& graph, const Options& options) {
+  return options.outputs.omitted.empty() ? action(graph, options) : action(prune(graph, options), options);
+}
+
+void refuse_what_cannot_run(const graph::Graph& graph, const Options& options) {
   refuse_unsupported(graph, options);
   refuse_missing_constants(graph);
 }
 
-ir::Function lower(const graph::Graph& graph, const Options& options) {
-  require_supported(graph, options);
+std::vector<std::string> audit_graph(const graph::Graph& graph, const Options& options) {
+  Audit audit(graph, options);
+  try {
+    enter_main(audit, graph, options);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Bug) throw;
+  }
+  const auto messages = std::views::values(audit.refusals);
+  return {messages.begin(), messages.end()};
+}
+
+ir::Function lower_graph(const graph::Graph& graph, const Options& options) {
+  refuse_what_cannot_run(graph, options);
   Lowering lowering(graph, options);
   Builder& builder = lowering.builder();
   const auto report_assumptions = [&] {
@@ -86,11 +127,7 @@ ir::Function lower(const graph::Graph& graph, const Options& options) {
   };
   Exprs results;
   try {
-    Items outputs = enter_main(lowering, graph, options);
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (!options.outputs.contains(i)) outputs[i] = builder.constant(Tensor());
-    }
-    results = results_for(builder, outputs);
+    results = results_for(builder, enter_main(lowering, graph, options));
   } catch (const Error&) {
     report_assumptions();
     throw;
@@ -99,8 +136,22 @@ ir::Function lower(const graph::Graph& graph, const Options& options) {
   ir::Function function = builder.finish(results);
   function.origins.resize(graph.node_count);
   graph::for_each_node(graph.body,
-                       [&](const graph::Node& node) { function.origins[node.id] = describe(node); });
+                       [&](const graph::Node& node) { function.origins[node.id] = lower::describe(node); });
   return function;
+}
+
+}  // namespace
+
+ir::Function lower(const graph::Graph& graph, const Options& options) {
+  return with_needed_part(lower_graph, graph, options);
+}
+
+void require_supported(const graph::Graph& graph, const Options& options) {
+  with_needed_part(refuse_what_cannot_run, graph, options);
+}
+
+std::vector<std::string> list_refusals(const graph::Graph& graph, const Options& options) {
+  return with_needed_part(audit_graph, graph, options);
 }
 
 bool is_host_only(const graph::Graph& graph, const graph::Node& node) {

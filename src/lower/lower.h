@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "graph/boundary.h"
@@ -38,7 +39,7 @@ struct Options {
   std::span<const graph::Probe> probes;
   /// The nodes that routines compute, by id, if any.
   const std::map<std::int32_t, Routine>* foreign = nullptr;
-  /// The other outputs are not computed, and are empty vectors.
+  /// The other outputs are empty vectors, and the nodes that serve only them are not lowered.
   graph::OutputSet outputs;
   /// If this is not null, it is filled in even if lowering fails.
   Assumptions* assumptions = nullptr;
@@ -52,6 +53,10 @@ ir::Function lower(const graph::Graph& graph, const Options& options);
 
 /// Rejects a graph whose ops, attributes or constants rule out any run. One error names all such ops.
 void require_supported(const graph::Graph& graph, const Options& options);
+
+/// `lower` stops at the first op whose rule refuses it, as for an element type. This goes on, and gives the
+/// message for each such node that does not depend on another.
+std::vector<std::string> list_refusals(const graph::Graph& graph, const Options& options);
 
 /// Whether the node is a routine on the host, and so has no kernel for any device.
 bool is_host_only(const graph::Graph& graph, const graph::Node& node);

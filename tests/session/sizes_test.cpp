@@ -131,6 +131,71 @@ TEST(AnySize, PrepareNamesEveryOpThatCannotRun) {
     EXPECT_NE(message.find("Frobnicate (node 'a'), Twiddle (node 'y')"), std::string::npos) << message;
 }
 
+/// This node has an op that cleave knows, with an element type that it does not.
+std::string cast_to_text(std::string_view line) { return op(line, R"({"to": 8})"); }
+
+TEST(AnySize, PrepareAlsoNamesTheNodesThatTheirRulesRefuse) {
+  const Model model = load_text(
+      model_text({open_input("x", R"(["n"])"), open_input("c", "[]", "bool")}, {},
+                 {cast_to_text("a = Cast x"), op("b = Twiddle x"), op("after = Identity a"),
+                  if_node("y = c", branch({cast_to_text("inner = Cast x")}, "inner"), branch({}, "after"))},
+                 "y b"));
+  const std::string message = failure_of(ErrorKind::Unsupported, [&] { open_session(model, {}).prepare(); });
+  EXPECT_TRUE(mentions(message, {"Twiddle (node 'b')", "node 'a' (Cast)", "node 'inner' (Cast)"}));
+  EXPECT_EQ(message.find("after"), std::string::npos) << message;
+}
+
+TEST(AnySize, PrepareNamesAnOpThatOnlySomeSizesReach) {
+  const Model model = load_text(
+      model_text({open_input("x", R"(["n"])")}, {int64_vector("four", 4)},
+                 {op("n = Shape x"), op("few = Less n four"),
+                  if_node("y = few", branch({cast_to_text("text = Cast x")}, "text"), branch({}, "x"))},
+                 "y"));
+  EXPECT_TRUE(mentions(failure_of(ErrorKind::Unsupported, [&] { open_session(model, {}).prepare(); }),
+                       {"node 'text' (Cast)"}));
+  EXPECT_EQ(open_session(model, {}).run(Tensors{counting({5})})[0], counting({5}));
+}
+
+TEST(AnySize, PrepareCompilesForASequenceOfAnyLength) {
+  const std::string sequence = R"({"name": "q", "dtype": "float32", "shape": ["n"], "sequence": true})";
+  const Model model = load_text(model_text({sequence}, {}, {op("y = SequenceLength q")}, "y"));
+  session::Session session = open_session(model, {.stats = true});
+  session.prepare();
+  for (const Tensors& tensors : {Tensors{counting({2})}, Tensors{}, Tensors{counting({1}), counting({5})}}) {
+    const graph::PackedInput input =
+        graph::pack_input(model.graph->values[model.graph->body.parameters[0]], tensors);
+    EXPECT_EQ(session.run(Tensors{input.elements, input.layout})[0].integer_at(0), tensors.size());
+    EXPECT_EQ(session.stats().compilations, 1);
+  }
+  const Model refused =
+      load_text(model_text({sequence}, {}, {op("n = SequenceLength q"), cast_to_text("y = Cast n")}, "y"));
+  EXPECT_TRUE(mentions(failure_of(ErrorKind::Unsupported, [&] { open_session(refused, {}).prepare(); }),
+                       {"node 'y' (Cast)"}));
+}
+
+TEST(AnySize, PreparedCodeOutlastsAnyNumberOfOtherVariants) {
+  constexpr int kOutputs = 7;
+  Texts nodes;
+  for (int i = 0; i < kOutputs; ++i) nodes.push_back(op(fmt::format("y{} = Neg x", i)));
+  session::Session session =
+      open_session(load_text(model_text({open_input("x", R"(["n"])")}, {}, nodes, "y0 y1 y2 y3 y4 y5 y6")),
+                   {.reference = true, .stats = true});
+  const auto compilations_for = [&](int omitted_bits) {
+    graph::OutputSet outputs;
+    for (int i = 0; i < kOutputs; ++i) {
+      if ((omitted_bits >> i) % 2 == 1) outputs.omitted.push_back(i);
+    }
+    const std::int64_t before = session.stats().compilations;
+    session.run(Tensors{counting({3})}, {.outputs = outputs});
+    return session.stats().compilations - before;
+  };
+  session.prepare();
+  for (int bits = 1; bits <= 70; ++bits) ASSERT_EQ(compilations_for(bits), 1);
+  EXPECT_EQ(compilations_for(0), 0);
+  EXPECT_EQ(compilations_for(70), 0);
+  EXPECT_EQ(compilations_for(1), 1) << "the oldest of the others has gone";
+}
+
 TEST(AnySize, AnOpenRankWaitsForTheFirstCallOfEach) {
   session::Session session = open_session(
       load_text(model_text({R"({"name": "x", "dtype": "float32"})"}, {}, {op("y = Abs x")}, "y")),
@@ -184,6 +249,55 @@ TEST(Outputs, OnlyThoseAskedForAreComputed) {
   EXPECT_TRUE(failure_of(ErrorKind::Invalid, [&] {
                 session.select_outputs(Texts{"pickd"});
               }).ends_with("the model has no output 'pickd'. Did you mean 'picked'?"));
+}
+
+/// Runs the model on x = [1, 2], w = [1, 2, 3] and c = true for its first output alone. `x` and `w` do not
+/// broadcast.
+Numbers first_output_of(const Texts& nodes, std::string_view outputs) {
+  session::Session session = open_session(
+      load_text(model_text(
+          {open_input("x", R"(["n"])"), open_input("w", R"(["m"])"), open_input("c", "[]", "bool")},
+          {R"({"name": "three", "dtype": "int64", "shape": [], "data": 3})"}, nodes, outputs)),
+      {});
+  const graph::OutputSet first = session.select_outputs(Texts{"y"});
+  session.prepare(first);
+  const Tensors inputs{floats({1, 2}), floats({1, 2, 3}), Tensor::from_integers(DType::Bool, {}, {1})};
+  return session.run(inputs, {.outputs = first})[0].to_doubles();
+}
+
+TEST(Outputs, NodesThatServeOnlyOthersAreNeitherCheckedNorRefused) {
+  EXPECT_EQ(first_output_of({op("y = Neg x"), op("sum = Add x w"), op("odd = Twiddle y")}, "y sum odd"),
+            (Numbers{-1, -2}));
+  EXPECT_EQ(first_output_of({if_node("y z = c", branch({op("a = Neg x"), op("b = Twiddle a")}, "a b"),
+                                     branch({}, "x w"))},
+                            "y z"),
+            (Numbers{-1, -2}));
+}
+
+TEST(Outputs, ALoopKeepsTheStateThatAWantedOutputNeeds) {
+  // `p` is wanted. It reads `q`, which reads `r`. Nothing wanted reads `s` or the stack.
+  const std::string body = fixtures::block(
+      "i go p q r s",
+      {op("p2 = Add p q"), op("q2 = Add q r"), op("r2 = Add r r"), op("s2 = Twiddle s"), op("row = Add p w")},
+      "go p2 q2 r2 s2 row");
+  EXPECT_EQ(first_output_of(
+                {op("start = Twiddle w"), fixtures::loop_node("y y2 y3 y4 y5 = three c x x x start", body)},
+                "y y2 y3 y4 y5"),
+            (Numbers{8, 16}));
+  const std::string test = fixtures::block("a more b", {}, "more");
+  const std::string step = fixtures::block(
+      "d again e", {op("d2 = Neg d"), op("stop = Not again"), op("e2 = Twiddle e")}, "d2 stop e2");
+  EXPECT_EQ(first_output_of({fixtures::while_node("y y2 y3 = x c w", test, step)}, "y y2 y3"),
+            (Numbers{-1, -2}));
+}
+
+TEST(Outputs, AnAssertionRunsWhicheverAreAskedFor) {
+  const std::string require =
+      R"({"op": "Require", "domain": "cleave", "inputs": ["no"], "outputs": [], "attributes": {"message": "c is set"}})";
+  const Texts nodes{op("y = Neg x"),
+                    if_node("z = c", branch({op("no = Not c"), require}, "w"), branch({}, "w"))};
+  EXPECT_TRUE(
+      mentions(failure_of(ErrorKind::RunFailed, [&] { first_output_of(nodes, "y z"); }), {"c is set"}));
 }
 
 /// Its table of 101 by 32 is looked up, and then multiplied with, as a tied embedding is.
