@@ -119,6 +119,7 @@ JsonValue controls_of(const Scene& scene, const Emphasis& emphasis) {
   for_each_control(plan.partition.main, [&](const partition::Control& control) {
     const auto scope_of = [&](const partition::Scope& scope) {
       std::vector<const graph::Node*> nodes;
+      nodes.reserve(scope.block->nodes.size());
       for (const graph::Node& node : scope.block->nodes) nodes.push_back(&node);
       return JsonValue{{"name", scope.name},
                        {"contents", name_contents(scene, nodes)},

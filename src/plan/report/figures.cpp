@@ -147,7 +147,7 @@ std::string describe_family(const Plan& plan, const Family& family, std::span<co
     const std::optional<std::int64_t> bytes = byte_size(shown_type(plan, values[member]));
     return bytes && !__builtin_add_overflow(total, *bytes, &total);
   });
-  const std::string count = count_of(family.members.size(), "tensor");
+  std::string count = count_of(family.members.size(), "tensor");
   if (is_known) return count + ", " + format_bytes(total);
   const graph::Type& first = shown_type(plan, values[family.members[0]]);
   if (!first.shape) return count;
