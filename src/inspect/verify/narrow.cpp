@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <iterator>
+#include <ranges>
 #include <set>
 #include <string_view>
 #include <utility>
 
+#include "driver/open_session.h"
 #include "lower/lower.h"
 #include "plan/report/figures.h"
 #include "support/error.h"
@@ -20,6 +23,9 @@ using ValueSet = std::set<ValueId>;
 /// An error of this share of the tolerance counts as amplified. The margin keeps it within the tolerance in
 /// a later run, which rounds differently.
 constexpr double kDriftShare = 0.1;
+
+/// Each one takes a bisection, and so a few compilations.
+constexpr int kMostCutsDropped = 8;
 
 bool rounds_to_whole(std::string op) {
   constexpr std::array<std::string_view, 5> kWords{"round", "floor", "ceil", "trunc", "sign"};
@@ -97,8 +103,8 @@ class Narrower {
   }
 
  private:
-  /// Watches the values in `only`, or all if it is null, and makes the calls.
-  Verdict run(Comparison& comparison, const ValueSet* only, const Comparison::Referee& referee) {
+  /// Watches the values in `only`, or all if it is null.
+  void watch(Comparison& comparison, const ValueSet* only, const Comparison::Referee& referee) {
     const Outline& ours = comparison.ours();
     if (!roles_) roles_.emplace(ours.graph());
     const auto pairs = contestants_.is_one_model()
@@ -108,6 +114,10 @@ class Narrower {
       if (only != nullptr ? only->contains(pair.ours) : roles_->is_worth_watching(ours.origin_of(pair.ours)))
         comparison.watch(pair, roles_->may_steer(pair.ours), referee);
     }
+  }
+
+  Verdict run(Comparison& comparison, const ValueSet* only, const Comparison::Referee& referee) {
+    watch(comparison, only, referee);
     return comparison.finish(calls_);
   }
 
@@ -184,16 +194,79 @@ class Narrower {
     if (const ValueSet cuts = cuts_; !amplifier_ && !cuts.empty())
       find_amplifiers(&cuts, &roles_->thresholds());
     if (amplifier_) {
-      Comparison comparison(contestants_);
-      Verdict fused = run(comparison, &cuts_, [&](const Sighting& seen) {
-        end_at_fault(comparison, seen);
-        return true;
-      });
-      if (!fused.first) return excuse();
+      Verdict fused = run_between_cuts();
+      if (!fused.first) return excuse_unless_fusion_matters();
       blame(std::move(fused));
     }
     verdict_.notes.emplace_back(
         "no node differs when it runs alone, so the difference comes from nodes that are fused");
+  }
+
+  Verdict run_between_cuts() {
+    Comparison comparison(contestants_);
+    return run(comparison, &cuts_, [&](const Sighting& seen) {
+      end_at_fault(comparison, seen);
+      return true;
+    });
+  }
+
+  /// Returns the outputs of a run that goes its own way, with nothing fused across the first `count` cuts.
+  Calls outputs_with_cuts(std::size_t count) {
+    const ValueSet cuts(cuts_.begin(), std::next(cuts_.begin(), static_cast<std::ptrdiff_t>(count)));
+    Comparison comparison(contestants_);
+    watch(comparison, &cuts, nullptr);
+    return comparison.finish_alone(calls_);
+  }
+
+  bool agree(const Calls& found, const Calls& expected) const {
+    return std::ranges::equal(found, expected, [&](const auto& outputs, const auto& others) {
+      return std::ranges::equal(outputs, others, [&](const Tensor& output, const Tensor& other) {
+        return !compare(output, other, tolerance_, Types::Same);
+      });
+    });
+  }
+
+  /// Finds a cut without which the outputs change. There is none if they change even with no cut at all.
+  std::optional<ValueId> find_telling_cut(const Calls& outputs) {
+    const auto counts = std::views::iota(std::size_t{0}, cuts_.size());
+    const auto is_too_few = [&](std::size_t count) { return !agree(outputs_with_cuts(count), outputs); };
+    const auto needed = std::ranges::partition_point(counts, is_too_few) - counts.begin();
+    return needed > 0 ? std::optional(*std::next(cuts_.begin(), needed - 1)) : std::nullopt;
+  }
+
+  /// Drops the cut, and checks the code that is left. The cuts before it often change the rounding too, and
+  /// each would take a bisection of its own, so it first tries to do without them all.
+  bool passes_without(ValueId cut) {
+    cuts_.erase(cut);
+    ValueSet earlier(cuts_.begin(), cuts_.lower_bound(cut));
+    cuts_.erase(cuts_.begin(), cuts_.lower_bound(cut));
+    if (!run_between_cuts().first) return true;
+    if (earlier.empty()) return false;
+    cuts_.merge(earlier);
+    return !run_between_cuts().first;
+  }
+
+  /// The code that has been checked is cut at each amplifier, and a user's code is not. The check therefore
+  /// counts only if both give the same outputs. A cut that changes them may only change the rounding, so the
+  /// check is made again without it.
+  void excuse_unless_fusion_matters() {
+    session::Session session = driver::open_session(contestants_.model, contestants_.options.session);
+    Calls unwatched;
+    for (const std::vector<Tensor>& call : calls_)
+      unwatched.push_back(session.run(call, {.returns_state = true}));
+    for (int dropped = 0;; ++dropped) {
+      const Calls checked = outputs_with_cuts(cuts_.size());
+      if (agree(unwatched, checked)) return excuse();
+      const std::optional<ValueId> cut = find_telling_cut(checked);
+      if (!cut)
+        return void(verdict_.notes.emplace_back("the outputs change when no branch or loop is watched"));
+      if (dropped < kMostCutsDropped && passes_without(*cut)) continue;
+      verdict_.notes.push_back(fmt::format(
+          "no node differs when it runs alone, but the outputs change when '{}' is fused into what "
+          "reads it, so rounding is not shown to explain the difference",
+          session.plan().graph->values[*cut].name));
+      return;
+    }
   }
 
   void excuse() {
