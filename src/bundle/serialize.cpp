@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <concepts>
+#include <map>
 #include <ranges>
 
 #include "bundle/container.h"
@@ -128,7 +129,10 @@ class Writer {
   void put(const runtime::Step& step) {
     match(
         step.action, [&](const runtime::Allocate& a) { all(tag(StepTag::Allocate), a.slot, a.device); },
-        [&](const runtime::ReuseOrCopy& r) { all(tag(StepTag::ReuseOrCopy), r.from, r.to, r.device); },
+        [&](const runtime::ReuseOrCopy& r) {
+          all(tag(r.kept_bytes ? StepTag::Append : StepTag::ReuseOrCopy), r.from, r.to, r.device);
+          if (r.kept_bytes) put(*r.kept_bytes);
+        },
         [&](const runtime::Launch& l) {
           all(tag(StepTag::Launch), l.device, l.kernel, l.inputs, l.outputs, l.arguments, l.first_fault,
               l.cycles);
@@ -147,7 +151,7 @@ class Writer {
         },
         [&](const runtime::Loop& l) {
           all(tag(StepTag::Loop), l.iteration, l.trips, l.first_predicate, l.next_predicate,
-              l.first_assignments, l.initial, l.parameters, l.results, l.stacks, l.body);
+              l.first_assignments, l.initial, l.parameters, l.results, l.stacks, l.body, l.first_releases);
         },
         [&](const runtime::Native& n) {
           all(tag(StepTag::SizedNative), n.function, n.inputs, n.outputs, n.read_symbols, n.written_symbols,
@@ -174,6 +178,10 @@ class Writer {
   void put(const runtime::Program& p) {
     all(p.slots, p.parameters, p.body, p.result_shapes, p.symbol_count, p.counter_count, p.arena_bytes,
         p.faults, p.host_kernels, p.device_kernels, p.natives.size(), p.host_objects, p.device_code);
+    for (const std::map<int, int>* axes : {&p.parameter_axes, &p.result_axes}) {
+      put(std::views::keys(*axes));
+      for (const int axis : std::views::values(*axes)) put(axis);
+    }
   }
   void put(const Variant& v) { all(v.inputs, v.symbol_count, v.guards, v.plain, v.counting); }
 

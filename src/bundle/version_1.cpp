@@ -4,6 +4,7 @@
 #include "bundle/version_1.h"
 
 #include <functional>
+#include <map>
 #include <utility>
 
 #include "support/error.h"
@@ -49,6 +50,9 @@ class Reader {
   bool flag() { return integer() != 0; }
   std::string text() { return std::string(bytes(integer())); }
   std::vector<std::int32_t> ids() { return list(&Reader::id); }
+  std::vector<std::int32_t> ids_since_version_2() {
+    return container_.version() >= 2 ? ids() : std::vector<std::int32_t>();
+  }
 
   /// Reads a number below `count`.
   std::size_t choice(std::size_t count) {
@@ -219,7 +223,8 @@ class Reader {
             .parameters = ids(),
             .results = ids(),
             .stacks = list(&Reader::stack),
-            .body = block()};
+            .body = block(),
+            .first_releases = ids_since_version_2()};
   }
 
   runtime::Native native(bool is_sized) {
@@ -234,9 +239,11 @@ class Reader {
   }
 
   runtime::Step::Action action() {
-    switch (tag(StepTag::SizedNative)) {
+    switch (tag(StepTag::Append)) {
       case StepTag::Allocate: return runtime::Allocate{.slot = id(), .device = id()};
       case StepTag::ReuseOrCopy: return runtime::ReuseOrCopy{.from = id(), .to = id(), .device = id()};
+      case StepTag::Append:
+        return runtime::ReuseOrCopy{.from = id(), .to = id(), .device = id(), .kept_bytes = dim()};
       case StepTag::Launch: return launch();
       case StepTag::Bind: return runtime::Bind{.slot = id(), .symbols = list(&Reader::symbol)};
       case StepTag::Check: return runtime::Check{.condition = condition(), .fault = id()};
@@ -323,6 +330,12 @@ class Reader {
     return std::vector<runtime::NativeEntry>(count);
   }
 
+  std::map<int, int> outermost_axes() {
+    std::map<int, int> axes;
+    for (const int position : ids_since_version_2()) axes[position] = id();
+    return axes;
+  }
+
   runtime::Program program() {
     return {.slots = list(&Reader::slot),
             .parameters = ids(),
@@ -336,7 +349,9 @@ class Reader {
             .device_kernels = list(&Reader::device_kernel),
             .natives = natives(),
             .host_objects = list(&Reader::text),
-            .device_code = list(&Reader::device_code)};
+            .device_code = list(&Reader::device_code),
+            .parameter_axes = outermost_axes(),
+            .result_axes = outermost_axes()};
   }
 
   Variant variant() {

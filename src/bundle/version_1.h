@@ -47,7 +47,9 @@ enum class StepTag : std::uint8_t {
   /// Only version 2 has the rest. This is a Check that blames the inputs.
   InputCheck,
   /// This is a Native whose counts are sizes, and that has scratch memory.
-  SizedNative
+  SizedNative,
+  /// This is a ReuseOrCopy that appends.
+  Append
 };
 
 /// A custom op is stored as a call of a routine with this name. The step's origin is the op's node.

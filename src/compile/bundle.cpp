@@ -116,7 +116,7 @@ class Bundler {
 
  private:
   lower::Options lowering_options() const {
-    return {.devices = plan_.node_devices, .custom_ops = ops_.get()};
+    return {.devices = plan_.node_devices, .peels_loops = true, .custom_ops = ops_.get()};
   }
 
   std::vector<Case> cases_of(const graph::Graph& graph) const {

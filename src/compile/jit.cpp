@@ -44,6 +44,8 @@ class Jit {
     const lower::Options options{
         .devices = options_.reference ? std::vector<ir::DeviceId>() : options_.placement,
         .count_blocks = options_.count || options_.trace,
+        // A trace numbers the iterations as the model does.
+        .peels_loops = !options_.reference && !options_.trace,
         .custom_ops = options_.custom_ops.get(),
         .probes = request.probes,
         .foreign = &options_.foreign,

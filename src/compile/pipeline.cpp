@@ -16,6 +16,7 @@
 #include "passes/program/memory_plan.h"
 #include "passes/program/tasks.h"
 #include "passes/tile_loops.h"
+#include "passes/windows/narrow.h"
 #include "passes/winograd/winograd.h"
 #include "runtime/loader/load.h"
 
@@ -32,10 +33,14 @@ passes::Assembly assemble_kernels(ir::Function function, const kernel::Processor
   passes::remove_dead_code(function);
   passes::hoist_invariants(function);
   tidy_after("hoisting");
+  passes::narrow_products(function);
+  tidy_after("narrowing products");
   passes::batch_products(function);
   tidy_after("batching products");
   passes::tile_loops(function, processor);
   tidy_after("tiling loops");
+  passes::read_caches_directly(function);
+  tidy_after("reading caches directly");
   passes::split_single_queries(function);
   tidy_after("splitting single queries");
   passes::Layouts layouts = passes::choose_layouts(function);
@@ -45,6 +50,8 @@ passes::Assembly assemble_kernels(ir::Function function, const kernel::Processor
   tidy_after("tiling attention");
 
   passes::Assembly assembly = passes::assemble(function, passes::fuse(function, layouts));
+  assembly.program.parameter_axes = passes::outermost_axes(function, layouts, function.body.parameters);
+  assembly.program.result_axes = passes::outermost_axes(function, layouts, function.body.results);
   stages.after("fusion", assembly);
   passes::use_winograd(assembly, processor);
   stages.after("winograd", assembly);

@@ -171,7 +171,7 @@ struct Instruction {
   /// of them as a size, which then takes the size of the value that is actually returned.
   ///
   /// A loop's parameters have the same types as its state results, so their symbols change with each
-  /// iteration. The symbols in the shape of a stacked value are 0 if no iteration runs.
+  /// iteration. A size that grows evenly is written with the iteration, as in `4 + iteration`. The symbols in the shape of a stacked value are 0 if no iteration runs.
   std::vector<Symbol> symbols;
   std::vector<Block> blocks;
   /// The id of the source node, or -1.
@@ -194,6 +194,12 @@ struct Value {
   std::string name;
 };
 
+/// The next call of a stream takes this result as this parameter. Both are given by their positions.
+struct Carried {
+  std::size_t parameter = 0;
+  std::size_t result = 0;
+};
+
 struct Function {
   std::vector<Value> values;
   /// Each size of a parameter is a constant or one symbol, which the call defines.
@@ -205,6 +211,7 @@ struct Function {
   std::vector<Condition> guards;
   /// How messages name each source node, by id: "node 'conv1' (Conv)".
   std::vector<std::string> origins;
+  std::vector<Carried> carried;
 
   const Type& type(ValueId value) const { return values[value].type; }
 };

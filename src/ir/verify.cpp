@@ -181,6 +181,11 @@ bool fits(const Type& given, const Type& wanted, const std::vector<Symbol>& open
          });
 }
 
+Type substituted(Type type, Symbol symbol, const Dim& value) {
+  for (Dim& size : type.shape) size = size.substitute(symbol, value);
+  return type;
+}
+
 class Verifier {
  public:
   explicit Verifier(const Function& function)
@@ -321,7 +326,9 @@ class Verifier {
     expect(next[0] == in[0], "the body's predicate is no Bool scalar");
     for (std::size_t i = 0; i < carried; ++i) {
       expect(type_of(body.parameters[i]) == out[i], "a parameter's type is not its result's");
-      expect(fits(in[i + 1], out[i], open) && fits(next[i + 1], out[i], open), "a state does not fit");
+      expect(fits(in[i + 1], substituted(out[i], iteration, 0), open) &&
+                 fits(next[i + 1], substituted(out[i], iteration, iteration + 1), open),
+             "a state does not fit");
     }
     for (std::size_t i = carried; i < out.size(); ++i) {
       expect(out[i].rank() > 0 &&

@@ -78,6 +78,21 @@ Expr lengthen(Expr stack, const Dim& length) {
   return ir::concat({stack, fill(stack.builder(), {stack.dtype(), rest}, 0)}, 0);
 }
 
+/// Returns the positions of the Bools in a `while`'s state that have one constant value in the first
+/// iteration, and the other in all later ones.
+std::vector<std::size_t> first_iteration_flags(const graph::Graph& graph, const Site& site) {
+  const std::vector<graph::ValueId>& results = site.node.blocks[1].results;
+  std::vector<std::size_t> flags;
+  for (std::size_t i = 0; i < std::min(results.size(), site.inputs.size()); ++i) {
+    const Form& form = site.inputs[i].form;
+    const std::optional<Tensor>& later = graph.values[results[i]].constant;
+    if (form.kind == Form::Kind::Tensor && !form.optional && later && later->dtype() == DType::Bool &&
+        later->size() == 1 && fill_of(site[i]) == 1 - later->integer_at(0))
+      flags.push_back(i);
+  }
+  return flags;
+}
+
 }  // namespace
 
 void Lowering::forbid(Expr predicate, bool value, const std::string& reason) {
@@ -165,6 +180,24 @@ Items Lowering::iterate(const Site& site, const ir::LoopBounds& bounds, const It
   return results;
 }
 
+Items Lowering::iterate_after_first(const Site& site, Expr start, const Body& body) {
+  const std::vector<std::size_t> flags = first_iteration_flags(graph_, site);
+  // Peeling doubles a loop's code, which must not multiply from level to level.
+  if (!options_.peels_loops || flags.empty() || inside_peeled_.contains(site.node.id))
+    return iterate(site, {.start = start}, site.inputs, body);
+  for (const graph::Block& block : site.node.blocks)
+    graph::for_each_node(block, [&](const graph::Node& node) { inside_peeled_.insert(node.id); });
+
+  const Path run = [&] {
+    const Turn first = body(0, site.inputs);
+    return iterate(site, {.start = first.again}, first.state, [&](const Dim& iteration, Items state) {
+      for (const std::size_t flag : flags) state[flag] = first.state[flag];
+      return body(iteration + 1, state);
+    });
+  };
+  return fork(as_predicate(start), run, [&] { return site.inputs; });
+}
+
 Lowering::Turn Lowering::split_turn(const Items& results, std::size_t carried) {
   Turn turn{.state = results, .stacked = tensors_of(after(results, carried))};
   turn.state.resize(carried);
@@ -183,7 +216,7 @@ Items Lowering::lower_while(const Site& site) {
     if (results.size() != 1) reject("the condition gives {} values, but must give one", results.size());
     return results[0].tensor();
   };
-  return iterate(site, {.start = test(site.inputs)}, site.inputs, [&](const Dim&, const Items& state) {
+  return iterate_after_first(site, test(site.inputs), [&](const Dim&, const Items& state) {
     Items next = enter_inner(site.node.blocks[1], state);
     return Turn{test(next), next};
   });

@@ -1,5 +1,6 @@
 #include "lower/lower.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -59,6 +60,19 @@ void refuse_missing_constants(const graph::Graph& graph) {
   }
 }
 
+std::vector<ir::Carried> carried_by(const graph::Graph& graph) {
+  std::vector<ir::Carried> carried;
+  for (const graph::Carried& state : graph.state) {
+    for (std::size_t parameter = 0; parameter < graph.body.parameters.size(); ++parameter) {
+      const auto output = std::ranges::find(graph.output_names, state.output);
+      if (graph.values[graph.body.parameters[parameter]].name == state.input &&
+          output != graph.output_names.end())
+        carried.push_back({parameter, static_cast<std::size_t>(output - graph.output_names.begin())});
+    }
+  }
+  return carried;
+}
+
 Items enter_main(Lowering& lowering, const graph::Graph& graph, const Options& options) {
   Exprs parameters;
   for (const ir::Type& type : options.inputs) parameters.push_back(lowering.builder().parameter(type));
@@ -97,6 +111,7 @@ ir::Function lower(const graph::Graph& graph, const Options& options) {
   }
   report_assumptions();
   ir::Function function = builder.finish(results);
+  function.carried = carried_by(graph);
   function.origins.resize(graph.node_count);
   graph::for_each_node(graph.body,
                        [&](const graph::Node& node) { function.origins[node.id] = describe(node); });

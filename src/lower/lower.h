@@ -32,6 +32,9 @@ struct Options {
   /// If this is set, the function counts each time that the model as written would enter a block. The block's
   /// id is the counter's index.
   bool count_blocks = false;
+  /// If this is set, a loop whose state tells its first iteration from the others gets that iteration in
+  /// front of it. The rest of the loop is then compiled without what only the first needs.
+  bool peels_loops = false;
   /// The plugins' ops, if any. They must outlive the function.
   runtime::CustomOps* custom_ops = nullptr;
   /// The probes must outlive the function too.

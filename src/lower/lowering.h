@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -69,6 +70,8 @@ class Lowering {
   Items iterate(const Site& site, const ir::LoopBounds& bounds, const Items& initial, const Body& body);
   Items iterate_in_settled_forms(const ir::LoopBounds& bounds, const Items& initial, const Body& body,
                                  ir::Settlement& last);
+  /// Does the same with the first iteration in front of the loop, if the state has flags that mark it.
+  Items iterate_after_first(const Site& site, Expr start, const Body& body);
   static Turn split_turn(const Items& results, std::size_t carried);
 
   Items lower_if(const Site& site);
@@ -90,6 +93,8 @@ class Lowering {
   /// rebuilt.
   std::int64_t allowance_;
   int rank_splits_ = 0;
+  /// This holds the ids of the loops that lie inside a peeled one.
+  std::set<std::int32_t> inside_peeled_;
   bool failed_inside_block_ = false;
 };
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <numeric>
 #include <tuple>
 #include <utility>
 
+#include "passes/caches.h"
 #include "support/match.h"
 
 namespace cleave::passes {
@@ -14,13 +16,23 @@ namespace {
 using ir::Instruction;
 using ir::ValueId;
 
+/// Gives the order that has `axis` outermost, and is otherwise row-major.
+Order with_outermost(int rank, int axis) {
+  Order order = row_major(rank);
+  std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
+  return order;
+}
+
 /// Follows orders forward from the inputs and the contractions.
 class Inference {
  public:
-  explicit Inference(const ir::Function& function) : function_(function), weights_(function.values.size()) {
+  /// It adds to `caches` the Reshapes of them that keep their order.
+  Inference(const ir::Function& function, Caches& caches)
+      : function_(function), cache_axes_(caches.axes), weights_(function.values.size()) {
     for (ValueId value = 0; value < std::ssize(function.values); ++value) {
       orders_.push_back(row_major(function.type(value).rank()));
       weights_[value] = static_cast<int>(significant(value).size());
+      pin_if_cache(value);
     }
   }
 
@@ -32,6 +44,11 @@ class Inference {
  private:
   Order significant(ValueId value) const {
     return significant_axes(function_.type(value).shape, orders_[value]);
+  }
+
+  void pin_if_cache(ValueId value) {
+    if (const auto axis = cache_axes_.find(value); axis != cache_axes_.end())
+      orders_[value] = with_outermost(function_.type(value).rank(), axis->second);
   }
 
   /// The order of the candidate that is least broadcast. Row-major loses a tie: it is only the default.
@@ -57,7 +74,22 @@ class Inference {
           [&](const ir::View& view) { infer_view(view, operands[0], instruction.results[0]); },
           [&](const ir::Reduce& reduce) { set(without_axes(orders_[operands[0]], reduce.axes)); },
           [&](const ir::If&) { infer_if(instruction); }, [&](const ir::Loop&) { infer_loop(instruction); },
+          [&](const ir::Reshape&) { infer_reshape(operands[0], instruction.results[0]); },
           [](const auto&) {});
+      for (const ValueId result : instruction.results) pin_if_cache(result);
+    }
+  }
+
+  /// A Reshape that leaves the growing axis of a cache alone, as one that merges batch and heads does, moves
+  /// none of its bytes.
+  void infer_reshape(ValueId operand, ValueId result) {
+    const auto grown = cache_axes_.find(operand);
+    if (grown == cache_axes_.end()) return;
+    const std::span<const Dim> from = function_.type(operand).shape;
+    const std::span<const Dim> to = function_.type(result).shape;
+    for (int axis = 0; axis < std::ssize(to); ++axis) {
+      if (to[axis] == from[grown->second] && product(to.first(axis)) == product(from.first(grown->second)))
+        cache_axes_.emplace(result, axis);
     }
   }
 
@@ -103,8 +135,10 @@ class Inference {
   /// The state takes the order that the body gives it, so that any copy is made once, before the loop.
   void infer_loop(const Instruction& loop) {
     const ir::Block& body = loop.blocks[0];
-    for (std::size_t i = 0; i < body.parameters.size(); ++i)
+    for (std::size_t i = 0; i < body.parameters.size(); ++i) {
       orders_[body.parameters[i]] = orders_[loop.operands[i + 1]];
+      pin_if_cache(body.parameters[i]);
+    }
     infer(body);
     bool changed = false;
     for (std::size_t i = 0; i < body.parameters.size(); ++i) {
@@ -116,6 +150,7 @@ class Inference {
   }
 
   const ir::Function& function_;
+  std::map<ValueId, int>& cache_axes_;
   Layouts orders_;
   /// How many axes of each value are neither broadcast nor of size 1.
   std::vector<int> weights_;
@@ -124,13 +159,17 @@ class Inference {
 /// Adds the copies.
 class Conformer {
  public:
-  Conformer(ir::Function& function, Layouts& orders)
-      : function_(function), orders_(orders), makers_(function.values.size()) {}
+  Conformer(ir::Function& function, const Caches& caches, Layouts& orders)
+      : function_(function), cache_axes_(caches.axes), orders_(orders), makers_(function.values.size()) {}
 
   void conform_body() {
     Layouts wanted;
     for (const ValueId result : function_.body.results)
       wanted.push_back(row_major(function_.type(result).rank()));
+    for (const auto& [parameter, result] : function_.carried) {
+      const ValueId next = function_.body.results[result];
+      if (cache_axes_.contains(function_.body.parameters[parameter])) wanted[result] = orders_[next];
+    }
     conform(function_.body, wanted);
   }
 
@@ -142,11 +181,15 @@ class Conformer {
     bool is_constant = false;
     std::optional<ir::View> view;
     ValueId viewed = -1;
+    /// This many blocks lie around it.
+    int depth = 0;
   };
 
-  void conform(ir::Block& block, const Layouts& wanted) {
+  void conform(ir::Block& block, const Layouts& wanted, bool is_loop_body = false) {
     std::vector<Instruction> done;
+    for (const ValueId parameter : block.parameters) makers_[parameter].depth = depth_;
     for (Instruction& instruction : block.instructions) {
+      if (is_loop_body && instruction.is<ir::Contract>()) gather_fixed_batches(instruction, done);
       conform_operands(instruction, done);
       if (!instruction.blocks.empty()) conform_blocks(instruction);
       for (const ValueId result : instruction.results) remember(result, instruction);
@@ -159,6 +202,7 @@ class Conformer {
 
   void remember(ValueId result, const Instruction& instruction) {
     makers_[result] = {instruction.device, instruction.origin, instruction.is<ir::Constant>()};
+    makers_[result].depth = depth_;
     if (const auto* view = instruction.as<ir::View>()) {
       makers_[result].view = *view;
       makers_[result].viewed = instruction.operands[0];
@@ -168,6 +212,7 @@ class Conformer {
 
   void conform_operands(Instruction& instruction, std::vector<Instruction>& done) {
     std::vector<ValueId>& operands = instruction.operands;
+    if (instruction.is<ir::Reshape>() && cache_axes_.contains(instruction.results[0])) return;
     if (instruction.is<ir::Reshape>() || instruction.is<ir::Call>() || instruction.is<ir::Bind>()) {
       for (ValueId& operand : operands) {
         // No instruction makes a block's parameter, so it is copied on the device that reads it.
@@ -193,7 +238,32 @@ class Conformer {
       const bool stacked = loops && i >= instruction.blocks[0].parameters.size();
       wanted.push_back(stacked ? row_major(function_.type(result).rank() - 1) : orders_[result]);
     }
-    for (ir::Block& block : instruction.blocks) conform(block, wanted);
+    ++depth_;
+    for (ir::Block& block : instruction.blocks) conform(block, wanted, loops);
+    --depth_;
+  }
+
+  /// A batched product in a loop may have a factor that is the same in every iteration, such as the keys of
+  /// an encoder. This copies it so that each batch's matrix is in one piece. Hoisting then makes the copy
+  /// once.
+  void gather_fixed_batches(Instruction& instruction, std::vector<Instruction>& done) {
+    const ir::Contract& contract = *instruction.as<ir::Contract>();
+    const int rank = function_.type(instruction.results[0]).rank();
+    for (const std::size_t side : {0, 1}) {
+      ValueId& operand = instruction.operands[side];
+      const Maker& maker = makers_[operand];
+      const Dim size = product(function_.type(operand).shape);
+      if (maker.depth == depth_ || maker.is_constant || !is_nonnegative(size) ||
+          (maker.view && size != product(function_.type(maker.viewed).shape)))
+        continue;
+      const auto is_batch = [&](int axis) {
+        const int label = (side == 0 ? contract.lhs : contract.rhs)[axis];
+        return label < rank - 1 && std::ranges::count(side == 0 ? contract.rhs : contract.lhs, label) != 0;
+      };
+      Order order = orders_[operand];
+      std::ranges::stable_partition(order, is_batch);
+      operand = in_order(operand, order, done, instruction.device);
+    }
   }
 
   /// A contraction loads vectors along its result's last axis. Transposing the operand for that pays once
@@ -201,6 +271,8 @@ class Conformer {
   ValueId contiguous_along_vector(const Instruction& contract, ValueId operand,
                                   const std::vector<int>& labels, std::vector<Instruction>& done) {
     constexpr std::int64_t kUsesThatRepayACopy = 4;
+    // A cache is too large for the processor's, so the heads that share it read it where it lies.
+    constexpr std::int64_t kMostHeadsOfAGroup = 16;
     const Shape shape = function_.type(contract.results[0]).shape;
     const Order result_axes = significant_axes(shape, orders_[contract.results[0]]);
     if (result_axes.empty() || std::ranges::count(labels, result_axes.back()) == 0) return operand;
@@ -208,6 +280,7 @@ class Conformer {
 
     // Of a View and what it shows, the smaller is copied.
     Maker maker = makers_[operand];
+    const bool shows_cache = cache_axes_.contains(maker.view ? maker.viewed : operand);
     if (maker.view && is_nonnegative(product(function_.type(maker.viewed).shape) -
                                      product(function_.type(operand).shape) - 1))
       maker.view.reset();
@@ -219,9 +292,11 @@ class Conformer {
       if (moved == coordinates.end()) return operand;
       axis = static_cast<int>(moved - coordinates.begin());
     }
-    Dim reads = product(function_.type(operand).shape);
+    Dim uses = 1;
     for (const int label : result_axes)
-      reads = reads * (std::ranges::count(labels, label) == 0 ? shape[label] : 1);
+      uses = uses * (std::ranges::count(labels, label) == 0 ? shape[label] : 1);
+    if (shows_cache && is_nonnegative(kMostHeadsOfAGroup - uses)) return operand;
+    const Dim reads = product(function_.type(operand).shape) * uses;
     const Dim size = product(function_.type(base).shape);
     if (maker.is_constant || is_nonnegative(size * (kUsesThatRepayACopy - 1) - reads)) return operand;
 
@@ -258,15 +333,18 @@ class Conformer {
   }
 
   ir::Function& function_;
+  const std::map<ValueId, int>& cache_axes_;
   Layouts& orders_;
   std::vector<Maker> makers_;
+  int depth_ = 0;
 };
 
 }  // namespace
 
 Layouts choose_layouts(ir::Function& function) {
-  Layouts orders = Inference(function).finish();
-  Conformer(function, orders).conform_body();
+  Caches caches = find_caches(function);
+  Layouts orders = Inference(function, caches).finish();
+  Conformer(function, caches, orders).conform_body();
   return orders;
 }
 
@@ -274,6 +352,16 @@ Order row_major(int rank) {
   Order order(rank);
   std::iota(order.begin(), order.end(), 0);
   return order;
+}
+
+std::map<int, int> outermost_axes(const ir::Function& function, const Layouts& layouts,
+                                  std::span<const ValueId> values) {
+  std::map<int, int> outermost;
+  for (int position = 0; position < std::ssize(values); ++position) {
+    const Order axes = significant_axes(function.type(values[position]).shape, layouts[values[position]]);
+    if (!std::ranges::is_sorted(axes)) outermost[position] = axes.front();
+  }
+  return outermost;
 }
 
 Order significant_axes(const Shape& shape, const Order& order) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -21,10 +22,15 @@ using Layouts = std::vector<Order>;
 ///     return b               return copy(b)    in the order N, C, H, W
 ///
 /// It adds a copy where one order is needed: row-major for the function's results, Reshapes, Calls and
-/// stacks, and the same order on both sides of an edge.
+/// stacks, and the same order on both sides of an edge. A cache (see passes/caches.h) has the axis along which
+/// it grows outermost, even if it is a parameter or a result of the function.
 Layouts choose_layouts(ir::Function& function);
 
 Order row_major(int rank);
+
+/// For each of the values that is not row-major, gives its position among them and its outermost axis.
+std::map<int, int> outermost_axes(const ir::Function& function, const Layouts& layouts,
+                                  std::span<const ir::ValueId> values);
 
 /// `order` without the axes of size 1, whose places make no difference.
 Order significant_axes(const Shape& shape, const Order& order);

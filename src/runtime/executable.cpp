@@ -1,6 +1,7 @@
 #include "runtime/executable.h"
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -8,6 +9,15 @@
 #include "support/error.h"
 
 namespace cleave::runtime {
+namespace {
+
+/// `axes` is one of the program's two tables of outermost axes.
+BlockOrder order_at(const std::map<int, int>& axes, std::size_t position, const Extents& shape) {
+  const auto found = axes.find(static_cast<int>(position));
+  return found == axes.end() ? BlockOrder() : BlockOrder::with_outermost(shape, found->second);
+}
+
+}  // namespace
 
 Executable::Executable(Program program, Devices devices, std::shared_ptr<Store> store)
     : program_(std::move(program)), devices_(std::move(devices)), store_(std::move(store)) {
@@ -38,10 +48,7 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs, Workers& wor
   std::vector<Tensor> outputs;
   try {
     frame->take_arena();
-    pass_in(*frame, inputs, ported);
-    for (const Carry& carry : carried.list) {
-      if (carry.given != nullptr) (*frame)[program_.parameters[carry.input]] = carry.given->lend();
-    }
+    pass_in(*frame, inputs, carried, ported);
     run_body(program_, *frame, workers, stop);
     outputs = pass_out(*frame, carried, ported);
     if (recorder) recorder->finish();
@@ -74,7 +81,8 @@ std::unique_ptr<Frame> Executable::acquire_frame() {
   return std::make_unique<Frame>(program_, devices_, constants_, store_->heap());
 }
 
-void Executable::pass_in(Frame& frame, std::span<const Tensor> inputs, const Ports& ports) const {
+void Executable::pass_in(Frame& frame, std::span<const Tensor> inputs, const Carries& carries,
+                         const Ports& ports) const {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Slot slot = program_.parameters[i];
     const Shape& shape = program_.slots[slot].shape;
@@ -86,15 +94,25 @@ void Executable::pass_in(Frame& frame, std::span<const Tensor> inputs, const Por
   for (const auto& [index, device, memory] : ports.inputs)
     frame[program_.parameters[index]] =
         frame.adopt(device, devices_[device]->copy_in(memory, inputs[index].byte_size()));
+  for (const Carry& carry : carries.list) {
+    const Slot slot = program_.parameters[carry.input];
+    if (carry.given != nullptr) frame[slot] = carry.given->lend();
+    frame.reorder(slot, carry.given != nullptr ? carry.given->order() : BlockOrder(),
+                  order_at(program_.parameter_axes, carry.input, inputs[carry.input].shape()));
+  }
+  for (const auto& [index, axis] : program_.parameter_axes) {
+    if (std::ranges::count(carries.list, static_cast<std::size_t>(index), &Carry::input) == 0)
+      frame.reorder(program_.parameters[index], {}, BlockOrder::with_outermost(inputs[index].shape(), axis));
+  }
 }
 
 std::vector<Tensor> Executable::pass_out(Frame& frame, Carries& carries, Ports& ports) const {
   const Block& body = program_.body;
   std::vector<Tensor> outputs;
   outputs.reserve(body.results.size());
-  for (Carry& carry : carries.list) carry.made = frame.keep(body.results[carry.output]);
   for (auto& [index, device, kept] : ports.outputs) {
-    if (body.results.size() == ports.output_count && frame[body.results[index]]->home == device)
+    if (body.results.size() == ports.output_count && frame[body.results[index]]->home == device &&
+        !program_.result_axes.contains(static_cast<int>(index)))
       kept = frame.keep(body.results[index]);
   }
   for (std::size_t i = 0; i < body.results.size(); ++i) {
@@ -102,12 +120,16 @@ std::vector<Tensor> Executable::pass_out(Frame& frame, Carries& carries, Ports& 
     Extents shape(program_.result_shapes[i].size());
     std::ranges::transform(program_.result_shapes[i], shape.begin(),
                            [&](const Dim& dim) { return frame.evaluate(dim); });
+    const BlockOrder order = order_at(program_.result_axes, i, shape);
+    for (Carry& carry : carries.list) {
+      if (carry.output == i) carry.made = frame.keep(slot, order);
+    }
     const auto keeps_it = [&](const Ports::Output& port) { return port.index == i && port.kept; };
     const bool is_returned =
         (carries.are_returned || std::ranges::count(carries.list, i, &Carry::output) == 0) &&
         std::ranges::none_of(ports.outputs, keeps_it);
     outputs.emplace_back(program_.slots[slot].dtype, std::move(shape),
-                         is_returned ? frame.take_out(slot, last_uses_[i]) : nullptr);
+                         is_returned ? frame.take_out(slot, last_uses_[i], order) : nullptr);
   }
   frame.check_statuses();
   for (const Slot slot : body.releases) frame[slot].reset();

@@ -74,7 +74,10 @@ class Collector {
     read(slots_read_directly(step));
     match(
         step.action, [&](const Allocate& allocate) { fill({allocate.slot}, nested); },
-        [&](const ReuseOrCopy& reuse) { fill({reuse.to}, nested); },
+        [&](const ReuseOrCopy& reuse) {
+          read(reuse.kept_bytes.value_or(0));
+          fill({reuse.to}, nested);
+        },
         [&](const Launch& launch) {
           write(launch.outputs);
           read(launch.arguments);

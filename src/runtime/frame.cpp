@@ -53,10 +53,13 @@ void Frame::borrow(Slot slot, const Tensor& tensor) {
   slots_[slot] = runtime::borrow(*pool_, tensor.bytes());
 }
 
-std::shared_ptr<std::byte> Frame::take_out(Slot slot, bool last_use) {
-  on_host(slot, {});
+std::shared_ptr<std::byte> Frame::take_out(Slot slot, bool last_use, BlockOrder order) {
+  const std::byte* bytes = on_host(slot, {});
   Ref owner;
-  if (last_use && slots_[slot].is_exclusive()) {
+  if (!order.is_row_major()) {
+    owner = pool_->allocate(slots_[slot]->size);
+    order.to_row_major(std::span(bytes, owner->size), owner->host);
+  } else if (last_use && slots_[slot].is_exclusive()) {
     owner = std::move(slots_[slot]);
     owner->remote.clear();
   } else {
@@ -66,7 +69,7 @@ std::shared_ptr<std::byte> Frame::take_out(Slot slot, bool last_use) {
   return lease(pool_, std::move(owner));
 }
 
-Resident Frame::keep(Slot slot) {
+Resident Frame::keep(Slot slot, BlockOrder order) {
   Ref cell = slots_[slot];
   if (cell->borrowed) {
     cell = pool_->allocate(cell->size);
@@ -82,7 +85,22 @@ Resident Frame::keep(Slot slot) {
     }
   }
   std::shared_ptr<Device> home = devices_[cell->home];
-  return {std::move(cell), std::move(home)};
+  return {std::move(cell), std::move(home), order};
+}
+
+void Frame::reorder(Slot slot, BlockOrder from, BlockOrder to) {
+  if (from == to) return;
+  const std::int64_t size = slots_[slot]->size;
+  if (!from.is_row_major()) {
+    Ref plain = allocate(kHost, size);
+    from.to_row_major(std::span(on_host(slot, {}), size), plain->host);
+    slots_[slot] = std::move(plain);
+  }
+  if (!to.is_row_major()) {
+    Ref cache = allocate(kHost, size, size * 2);
+    to.from_row_major(std::span(on_host(slot, {}), size), cache->host);
+    slots_[slot] = std::move(cache);
+  }
 }
 
 std::byte* Frame::download(Slot slot, const Context& context) {
@@ -113,8 +131,7 @@ void Frame::bring_home(Slot slot, const Context& context) {
   Cell& cell = *slots_[slot];
   DeviceTiming timing;
   cell.download = cell.pool->allocate(cell.size);  // A resident cell outlives this frame's pool.
-  read(cell.home, cell.download->host, cell.remote[cell.home], cell.size, context,
-       is_timed() ? &timing : nullptr);
+  read(cell.home, cell.download->host, cell.at_home(), cell.size, context, is_timed() ? &timing : nullptr);
   check_status(cell.home, context);  // What a faulting kernel wrote must never steer the run.
   record_transfer(slot, cell.home, Lane::Download, context, timing);
   cell.host = cell.download->host.load();
@@ -133,7 +150,7 @@ void Frame::read(DeviceId device, void* to, const DeviceBuffer& from, std::int64
 
 const DeviceBuffer& Frame::on_device(Slot slot, DeviceId device, const Context& context) {
   Cell& cell = *slots_[slot];
-  if (cell.home == device) return cell.remote[device];
+  if (cell.home == device) return cell.at_home();
   const std::byte* bytes = on_host(slot, context);
   const std::lock_guard guard(cell.mutex);
   cell.remote.resize(devices_.size());
@@ -145,8 +162,7 @@ const DeviceBuffer& Frame::on_device(Slot slot, DeviceId device, const Context& 
   return cell.remote[device];
 }
 
-void Frame::copy(Slot from, Cell& to, std::int64_t offset, const Context& context) {
-  const std::int64_t size = slots_[from]->size;
+void Frame::copy(Slot from, Cell& to, std::int64_t offset, std::int64_t size, const Context& context) {
   if (size == 0) return;
   if (to.home == kHost) {
     std::memcpy(to.host + offset, on_host(from, context), size);
@@ -155,9 +171,14 @@ void Frame::copy(Slot from, Cell& to, std::int64_t offset, const Context& contex
   }
 }
 
+bool Frame::is_reusable(Slot slot, DeviceId device, std::int64_t size) const {
+  const Ref& ref = slots_[slot];
+  return ref.is_exclusive() && ref->home == device && ref->capacity >= size;
+}
+
 void Frame::resize(Slot slot, DeviceId device, std::int64_t size, const Context& context) {
   Ref& ref = slots_[slot];
-  if (!ref.is_exclusive() || ref->home != device || ref->capacity < size) {
+  if (!is_reusable(slot, device, size)) {
     const bool grows = size > ref->size;
     Ref moved = allocate(device, size, grows ? ref->size * 2 : 0);
     copy(slot, *moved, 0, context);
@@ -171,6 +192,17 @@ void Frame::resize(Slot slot, DeviceId device, std::int64_t size, const Context&
   if (device == kHost) return;
   ref->host = nullptr;
   ref->arrival = nullptr;
+}
+
+void Frame::append(Slot slot, DeviceId device, std::int64_t kept, std::int64_t size, const Context& context) {
+  if (is_reusable(slot, device, size)) return resize(slot, device, size, context);
+  Ref& ref = slots_[slot];
+  Ref longer = ref->home == device && kept == ref->size ? extend(ref, size) : Ref();
+  if (!longer) {
+    longer = allocate(device, size, kept * 2);
+    copy(slot, *longer, 0, kept, context);
+  }
+  ref = std::move(longer);
 }
 
 const DeviceBuffer& Frame::status(DeviceId device) {

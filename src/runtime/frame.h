@@ -43,10 +43,12 @@ class Frame {
   /// Puts a caller's tensor in a slot, without copying it.
   void borrow(Slot slot, const Tensor& tensor);
   /// Returns the slot's value in memory that nothing else holds. At the value's last use, it may hand over
-  /// the slot's own memory instead of a copy.
-  std::shared_ptr<std::byte> take_out(Slot slot, bool last_use);
+  /// the slot's own memory instead of a copy. The slot has this `order`, and what is returned is row-major.
+  std::shared_ptr<std::byte> take_out(Slot slot, bool last_use, BlockOrder order = {});
   /// Keeps the slot's value for a later call, on the device that has it.
-  Resident keep(Slot slot);
+  Resident keep(Slot slot, BlockOrder order = {});
+  /// Replaces the slot's value by a copy in another order, on the host, unless the orders are the same.
+  void reorder(Slot slot, BlockOrder from, BlockOrder to);
 
   /// The slot's bytes on the host, copied there if need be.
   std::byte* on_host(Slot slot, const Context& context) {
@@ -55,10 +57,15 @@ class Frame {
   }
   const DeviceBuffer& on_device(Slot slot, DeviceId device, const Context& context);
   /// Copies the slot's bytes into `to`, on the device that made `to`.
-  void copy(Slot from, Cell& to, std::int64_t offset, const Context& context);
+  void copy(Slot from, Cell& to, std::int64_t offset, const Context& context) {
+    copy(from, to, offset, slots_[from]->size, context);
+  }
   /// Makes the slot's value `size` bytes long, keeping those that it has, as a value that only this slot
   /// holds and only `device` has.
   void resize(Slot slot, DeviceId device, std::int64_t size, const Context& context);
+  /// Makes the slot's value `size` bytes long on `device`, keeping its first `kept` bytes. Only the bytes
+  /// after those may then be written.
+  void append(Slot slot, DeviceId device, std::int64_t kept, std::int64_t size, const Context& context);
 
   /// Where a device's kernels report faults. Call `expect_status` after queueing one that can.
   const DeviceBuffer& status(DeviceId device);
@@ -86,6 +93,9 @@ class Frame {
     std::atomic<std::int64_t> passed = 0;
   };
 
+  void copy(Slot from, Cell& to, std::int64_t offset, std::int64_t size, const Context& context);
+  /// Whether the slot's value can become `size` bytes long where it lies, and be overwritten there.
+  bool is_reusable(Slot slot, DeviceId device, std::int64_t size) const;
   std::byte* download(Slot slot, const Context& context);
   void bring_home(Slot slot, const Context& context);
   void read(DeviceId device, void* to, const DeviceBuffer& from, std::int64_t size, const Context& context,

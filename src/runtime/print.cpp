@@ -39,6 +39,10 @@ class ProgramPrinter {
       if (info.constant) line("constant " + declare(slot));
       if (info.offset) line(fmt::format("arena {} at {}", declare(slot), *info.offset));
     }
+    for (const auto& [position, axis] : program_.parameter_axes)
+      line(fmt::format("parameter {} has axis {} outermost", position, axis));
+    for (const auto& [position, axis] : program_.result_axes)
+      line(fmt::format("result {} has axis {} outermost", position, axis));
     print(program_.body);
     return std::move(text_);
   }
@@ -73,7 +77,10 @@ class ProgramPrinter {
           return "allocate " + declare(allocate.slot) + spell_device(allocate.device);
         },
         [&](const ReuseOrCopy& reuse) {
-          return fmt::format("reuse or copy %{} as {}{}", reuse.from, declare(reuse.to),
+          const std::string action = reuse.kept_bytes
+                                         ? fmt::format("append to {} bytes of", to_string(*reuse.kept_bytes))
+                                         : "reuse or copy";
+          return fmt::format("{} %{} as {}{}", action, reuse.from, declare(reuse.to),
                              spell_device(reuse.device));
         },
         [](const Launch& launch) {
@@ -125,6 +132,7 @@ class ProgramPrinter {
       print_inner("else", branch->on_false);
     } else if (const auto* loop = step.as<Loop>()) {
       print(loop->first_assignments);
+      if (!loop->first_releases.empty()) line("release " + spell_slots(loop->first_releases));
       print_inner("body" + clause(" of ", declare(loop->parameters)), loop->body);
       for (const Stack& stack : loop->stacks)
         line(fmt::format("stack %{} in {}{}", stack.element, declare(stack.result),

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -63,6 +64,9 @@ struct ReuseOrCopy {
   Slot from = 0;
   Slot to = 0;
   DeviceId device = kHost;
+  /// If this is set, the step appends: `to` takes only so many bytes, and nothing will write to those. Then
+  /// others may go on reading `from` in the same memory.
+  std::optional<Dim> kept_bytes;
 };
 
 struct Launch {
@@ -153,6 +157,8 @@ struct Loop {
   Block body;
   /// See ir::Loop.
   bool is_tiling = false;
+  /// These initial values are emptied before the first iteration, which may then update them in place.
+  std::vector<Slot> first_releases;
 
   bool is_counted() const { return trips && !first_predicate && !next_predicate; }
 };
@@ -181,7 +187,7 @@ struct Step {
   Action action;
   /// The id of the model's node to which most of the step's work belongs, or -1.
   std::int32_t origin = -1;
-  /// These slots are emptied after the step.
+  /// These slots are emptied after the step. The blocks of a Branch may empty them sooner.
   std::vector<Slot> releases;
 
   template <typename T>
@@ -264,6 +270,10 @@ struct Program {
   /// These hold the code of the kernels and the natives until `load_code` turns it into their functions.
   std::vector<std::string> host_objects;
   std::vector<DeviceCode> device_code;
+  /// These give the axis that is outermost in memory, by the position of a parameter or a result. A stream's
+  /// cache has the axis there along which it grows. Its other axes, and all other values, are row-major.
+  std::map<int, int> parameter_axes;
+  std::map<int, int> result_axes;
   /// Owns the memory of the host's entries.
   std::shared_ptr<void> host_code;
 

@@ -66,7 +66,11 @@ class Scheduler {
 
   void run(const ReuseOrCopy& reuse, const Step& step) {
     frame_[reuse.to] = share(reuse.from, step);
-    frame_.resize(reuse.to, reuse.device, bytes_of(reuse.to), context_);
+    if (reuse.kept_bytes) {
+      frame_.append(reuse.to, reuse.device, frame_.evaluate(*reuse.kept_bytes), bytes_of(reuse.to), context_);
+    } else {
+      frame_.resize(reuse.to, reuse.device, bytes_of(reuse.to), context_);
+    }
   }
 
   void run(const Launch& launch, const Step& /*step*/) {
@@ -156,6 +160,7 @@ class Scheduler {
     bool proceed = !loop.first_predicate || is_true(*loop.first_predicate);
     assign(loop.first_assignments);
     for (std::size_t i = 0; i < loop.results.size(); ++i) frame_[loop.results[i]] = frame_[loop.initial[i]];
+    release(loop.first_releases);
     for (const Stack& stack : loop.stacks) frame_[stack.result] = frame_.allocate(stack.device, 0);
 
     std::int64_t& iteration = frame_.symbols()[loop.iteration.id];

@@ -56,6 +56,14 @@ class ProgramVerifier {
     check_count("result shapes", program_.result_shapes.size(), program_.body.results.size());
     for (const Shape& shape : program_.result_shapes) check_each(shape);
     check_block(program_.body, program_.parameters, [] {});
+    for (const auto& [position, axis] : program_.parameter_axes) {
+      check_index("parameter", position, std::ssize(program_.parameters));
+      check_index("axis", axis, std::ssize(program_.slots[program_.parameters[position]].shape));
+    }
+    for (const auto& [position, axis] : program_.result_axes) {
+      check_index("result", position, std::ssize(program_.result_shapes));
+      check_index("axis", axis, std::ssize(program_.result_shapes[position]));
+    }
   }
 
  private:
@@ -98,7 +106,7 @@ class ProgramVerifier {
     fill(given);
     for (std::size_t i = 0; i < block.steps.size(); ++i) {
       try {
-        std::visit([&](const auto& action) { check(action); }, block.steps[i].action);
+        std::visit([&](const auto& action) { check(action, block.steps[i]); }, block.steps[i].action);
         for (const Slot slot : block.steps[i].releases) release(slot);
       } catch (const Error& error) {
         throw error.at(fmt::format("step {}", i));
@@ -132,6 +140,7 @@ class ProgramVerifier {
 
   void check(const ReuseOrCopy& reuse) {
     read(reuse.from);
+    check(reuse.kept_bytes.value_or(0));
     fill(reuse.to);
   }
 
@@ -170,12 +179,19 @@ class ProgramVerifier {
   void check(const Call& call) { check(call.site); }
   void check(const CustomOp& op) { check(op.site); }
 
-  void check(const Branch& branch) {
+  void check(const auto& action, const Step& /*step*/) { check(action); }
+
+  /// Each side owns the values that the step releases.
+  void check(const Branch& branch, const Step& step) {
     read(branch.predicate);
+    std::vector<Slot> given = step.releases;
+    std::erase_if(given, [&](Slot slot) { return owner_of(slot) != block_; });
+    for (const Slot slot : given) owners_[slot] = kEmpty;
     for (const Block* side : {&branch.on_true, &branch.on_false}) {
       check_count("results on one side", side->results.size(), branch.results.size());
-      check_block(*side, {}, [] {});
+      check_block(*side, given, [] {});
     }
+    for (const Slot slot : given) owners_[slot] = block_;
     fill(branch.results);
   }
 
@@ -188,6 +204,7 @@ class ProgramVerifier {
     check_each(loop.first_assignments);
     if (loop.first_predicate) read(*loop.first_predicate);
     read(loop.initial);
+    for (const Slot slot : loop.first_releases) release(slot);
     check_block(loop.body, loop.parameters, [&] {
       if (loop.next_predicate) read(*loop.next_predicate);
       for (const Stack& stack : loop.stacks) read(stack.element);

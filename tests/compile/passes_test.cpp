@@ -215,8 +215,9 @@ TEST(AttentionTiling, AnySizeMayBeOpenAndTheMaskMayBeBroadcast) {
     sketch.finish({attend(sketch, Symbol{0}, Symbol{1}, Symbol{2}, [&](Expr scores) {
       return scores + sketch.input({Symbol{3}, Symbol{4}, Symbol{5}});
     })});
-    // One of the two is for a single query.
-    EXPECT_EQ(count_steps<runtime::Native>(sketch.program().body), 2);
+    // A single query has a form of its own, which needs no tiles.
+    EXPECT_EQ(count_steps<runtime::Branch>(sketch.program().body), 1);
+    EXPECT_EQ(count_steps<runtime::Native>(sketch.program().body), 1);
     EXPECT_TRUE(sketch.matches_interpreter()) << to_string(sizes);
   }
 }
@@ -308,16 +309,29 @@ TEST(Tasks, IndependentLoopsRunAtOnceAndDependentOnesDoNot) {
   }
 }
 
-TEST(InPlace, GrowingStateIsAppendedToAndItsInputIsLeftAlone) {
+TEST(Narrowing, AProductIsComputedOnlyAtThePositionThatIsRead) {
+  for (const bool is_read_whole : {false, true}) {
+    Sketch sketch({7});
+    const Expr x = sketch.input({2, Symbol{0}, 12});
+    const Expr centred = x - sum(x, {2}, true);
+    const Expr logits =
+        contract(centred, {0, 1, 3}, sketch.weights({12, 30}), {3, 2}, 3) + sketch.input({30});
+    const Expr last = take(logits, integer(sketch.builder, -1), 1);
+    sketch.finish(is_read_whole ? Exprs{last, logits} : Exprs{last});
+    EXPECT_TRUE(sketch.matches_interpreter());
+    for (const kernel::Kernel& kernel : sketch.assembly().kernels) {
+      if (kernel.product == kernel::kNoExpr) continue;
+      EXPECT_EQ(kernel::extent_of(kernel.axes) == 60, !is_read_whole);
+    }
+  }
+}
+
+TEST(Narrowing, WorkThatMixesPositionsStaysWhole) {
   Sketch sketch;
-  const Expr x = sketch.input({2, 3});
-  const Tensor before = sketch.inputs[0].clone();
-  sketch.finish(loop(sketch.builder, {.trips = 50}, {x}, [&](const Dim& iteration, const Exprs& state) {
-    return Step{.state = {concat({state[0], x + Operand::size(iteration)}, 0)}};
-  }));
-  EXPECT_EQ(count_steps<runtime::ReuseOrCopy>(sketch.assembly().program.body), 1);
+  const Expr x = matmul(sketch.input({7, 12}), sketch.weights({12, 12}));
+  const Expr mixed = matmul(contract(x, {0, 2}, x, {1, 2}, 2), x) - sum(x, {0}, true);
+  sketch.finish({pick(matmul(mixed, sketch.weights({12, 5})), 0, 3)});
   EXPECT_TRUE(sketch.matches_interpreter());
-  EXPECT_EQ(sketch.inputs[0], before);
 }
 
 }  // namespace

@@ -206,6 +206,21 @@ TEST(Loops, AStateThatPassesThroughIsItsInitialValue) {
   EXPECT_EQ(interpret(function, std::vector{floats({}, {1})})[1], floats({}, {7}));
 }
 
+TEST(Loops, SizesThatGrowByAConstantFollowTheIteration) {
+  Builder b({.count = 1});
+  const Expr x = b.parameter({DType::F32, {kN}});
+  const Expr one = fill(b, {DType::F32, {1}}, 7);
+  const Exprs last = loop(b, {3}, {x, concat({x, one}, 0), one}, [&](const Dim&, const Exprs& state) {
+    // The last also grows by 1 at first, but then by more.
+    return Step{
+        .state = {concat({state[0], one}, 0), concat({state[1], one}, 0), concat({state[2], state[2]}, 0)}};
+  });
+  EXPECT_EQ(last[1].size(0) - last[0].size(0), 1);
+  const std::vector<Tensor> results = interpret(finished(b, last), std::vector{floats({1}, {1})});
+  EXPECT_EQ(results[0], floats({4}, {1, 7, 7, 7}));
+  EXPECT_EQ(results[2], floats({8}, {7}));
+}
+
 TEST(Loops, SizesThatGrowAlikeShareASymbol) {
   Builder b({.count = 1});
   const Expr x = b.parameter({DType::F32, {kN, 2}});

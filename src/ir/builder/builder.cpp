@@ -123,7 +123,10 @@ Expr Builder::emit(Op op, const Exprs& operands, Type type) {
       reject("the result would be {}, with a negative size", to_string(type));
   }
   if (const auto folded = fold(*this, op, operands, type)) return *folded;
-  return share(std::move(op), operands, std::move(type), source.device);
+  const std::optional<Condition> condition = condition_of(op, operands);
+  const Expr result = share(std::move(op), operands, std::move(type), source.device);
+  values_[result.id()].condition = condition;
+  return result;
 }
 
 Shape Builder::bind(Expr integers, std::int64_t count, bool nonnegative) {

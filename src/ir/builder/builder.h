@@ -62,6 +62,8 @@ struct Knowledge {
   std::optional<Shape> contents;
   /// For a vector that a Concat makes, these are its parts, some of which may be known.
   std::vector<ValueId> parts;
+  /// For the one Bool that a comparison of two sizes gives, this is the condition under which it is true.
+  std::optional<Condition> condition;
 };
 
 /// The sizes that a function's caller gives. They are the symbols from 0 up.

@@ -48,7 +48,7 @@ class LoopBuilder {
  public:
   LoopBuilder(Builder& builder, const LoopBounds& bounds, const Exprs& initial, const LoopBody& body)
       : builder_(builder), bounds_(bounds), body_(body), first_inner_(builder.symbol_count()) {
-    for (const Expr value : initial) slots_.push_back({value, value.type()});
+    for (const Expr value : initial) slots_.push_back({value, value.type(), Extents(value.rank())});
   }
 
   Exprs build(Settlement& last) {
@@ -63,11 +63,11 @@ class LoopBuilder {
       builder_.within(scope, [&] {
         if (bounds_.trips && !bounds_.trips->is_constant()) builder_.assume(less(0, *bounds_.trips));
         if (bounds_.trips) builder_.assume(less(iteration, *bounds_.trips));
-        const Exprs state = enter();
+        const Exprs state = enter(iteration);
         step = body_(iteration, state);
         step.again = step.again ? as_predicate(*step.again) : scalar(builder_, DType::Bool, 1);
         const bool same_roles = settle_roles(state, step.state);
-        settled = settle_sizes(step.state) && same_roles;
+        settled = settle_sizes(iteration, step.state) && same_roles;
       });
       if (!settled) continue;
       last = settlement();
@@ -80,8 +80,17 @@ class LoopBuilder {
 
   struct Slot {
     Expr initial;
+    /// An axis that grows evenly has its initial size here.
     Type type;
+    Extents growth;
     Role role = Role::Carried;
+
+    Type type_in(const Dim& iteration) const {
+      Type grown = type;
+      for (int axis = 0; axis < type.rank(); ++axis)
+        grown.shape[axis] = type.shape[axis] + (iteration * growth[axis]);
+      return grown;
+    }
   };
 
   /// Starts from the last build's outcome. That is only a guess, which the attempts check like any other.
@@ -94,6 +103,7 @@ class LoopBuilder {
     PairSymbols fresh(builder_);
     for (std::size_t i = 0; i < slots_.size(); ++i) {
       slots_[i].role = last.state[i].role;
+      slots_[i].growth = last.state[i].growth;
       Shape& shape = slots_[i].type.shape;
       for (std::size_t axis = 0; axis < shape.size(); ++axis) {
         if (const auto symbol = last.state[i].changing[axis]) shape[axis] = fresh.of(*symbol, shape[axis]);
@@ -104,17 +114,19 @@ class LoopBuilder {
   Settlement settlement() const {
     Settlement settled;
     for (const Slot& slot : slots_) {
-      Settlement::Value& value = settled.state.emplace_back(Settlement::Value{slot.role});
+      Settlement::Value& value =
+          settled.state.emplace_back(Settlement::Value{.role = slot.role, .growth = slot.growth});
       for (const Dim& size : slot.type.shape)
         value.changing.push_back(is_outer(size, first_inner_) ? std::nullopt : size.symbol());
     }
     return settled;
   }
 
-  Exprs enter() {
+  Exprs enter(Symbol iteration) {
     Exprs state;
     for (const Slot& slot : slots_) {
-      state.push_back(slot.role == Role::Invariant ? slot.initial : builder_.parameter(slot.type));
+      state.push_back(slot.role == Role::Invariant ? slot.initial
+                                                   : builder_.parameter(slot.type_in(iteration)));
     }
     return state;
   }
@@ -134,9 +146,10 @@ class LoopBuilder {
     return settled;
   }
 
-  /// Replaces the sizes that changed by symbols. Several sizes keep sharing a symbol only while they change
-  /// in the same way.
-  bool settle_sizes(Exprs& next) {
+  /// A size that has grown by a constant is first taken to do so in every iteration. Other sizes that changed
+  /// become symbols, and several keep sharing one only while they change in the same way.
+  bool settle_sizes(Symbol iteration, Exprs& next) {
+    constexpr std::int64_t kMostGrowth = 1 << 20;
     PairSymbols wider(builder_);
     std::vector<Dim> seen;
     bool settled = true;
@@ -146,8 +159,17 @@ class LoopBuilder {
       for (int axis = 0; axis < next[i].rank(); ++axis) {
         const Dim& size = slots_[i].type.shape[axis];
         const bool open = !is_outer(size, first_inner_);
-        if (!open && builder_.prove(equal(size, next[i].size(axis))) == true) {
-          next[i] = slice(next[i], axis, 0, size);
+        const std::int64_t growth = slots_[i].growth[axis];
+        const Dim expected = size + ((iteration + 1) * growth);
+        if (!open && builder_.prove(equal(expected, next[i].size(axis))) == true) {
+          next[i] = slice(next[i], axis, 0, expected);
+          continue;
+        }
+        const std::int64_t gain =
+            open || growth != 0 ? 0 : (next[i].size(axis) - size).constant().value_or(0);
+        widened[i].growth[axis] = gain > 0 && gain <= kMostGrowth ? gain : 0;
+        if (widened[i].growth[axis] != 0) {
+          settled = false;
           continue;
         }
         const std::size_t count = wider.symbols().size();
@@ -177,7 +199,8 @@ class LoopBuilder {
       if (slots_[i].role == Role::Invariant) continue;
       operands.push_back(slots_[i].initial);
       yields.push_back(step.state[i]);
-      for (const Dim& size : types.emplace_back(slots_[i].type).shape) {
+      types.push_back(slots_[i].type_in(iteration));
+      for (const Dim& size : slots_[i].type.shape) {
         if (!is_outer(size, first_inner_) && std::ranges::count(symbols, *size.symbol()) == 0) {
           symbols.push_back(*size.symbol());
         }

@@ -41,6 +41,8 @@ struct Settlement {
     Role role = Role::Carried;
     /// For each axis whose size changes between iterations, this holds the symbol that stood for the size.
     std::vector<std::optional<Symbol>> changing;
+    /// For each axis, this holds the constant by which its size grows in every iteration, or else 0.
+    Extents growth;
   };
 
   std::vector<Value> state;
@@ -57,8 +59,9 @@ using LoopBody = std::function<Step(const Dim& iteration, const Exprs& state)>;
 /// Builds a loop, and returns the final state and then the stacked values. The state keeps its element types
 /// and ranks.
 ///
-/// The body may be built several times. The first attempt uses the initial sizes. Later ones use symbols for
-/// the sizes that the body changes, and the initial value in place of any state that it returns unchanged. If
+/// The body may be built several times. The first attempt uses the initial sizes. Later ones use
+/// `initial + k * iteration` for a size that grows by a constant, symbols for the other sizes that the body
+/// changes, and the initial value in place of any state that it returns unchanged. If
 /// `last` is given, the first attempt starts from it, and it is updated afterwards.
 Exprs loop(Builder& builder, LoopBounds bounds, const Exprs& initial, const LoopBody& body,
            Settlement* last = nullptr);

@@ -289,6 +289,22 @@ std::optional<Shape> contents_of(Expr value) {
   return value.builder().known(value.id()).contents;
 }
 
+std::optional<Condition> condition_of(const Op& op, const Exprs& operands) {
+  const auto* map = std::get_if<Map>(&op);
+  if (map == nullptr || !is_comparison(map->op) || operands.size() != 2 ||
+      static_size(operands[0].type()) != 1)
+    return std::nullopt;
+  const std::optional<Shape> a = contents_of(operands[0]);
+  const std::optional<Shape> b = contents_of(operands[1]);
+  if (!a || !b || !cannot_wrap(a->front()) || !cannot_wrap(b->front())) return std::nullopt;
+  switch (map->op) {
+    case ScalarOp::Equal: return equal(a->front(), b->front());
+    case ScalarOp::Less: return less(a->front(), b->front());
+    case ScalarOp::LessEqual: return less_equal(a->front(), b->front());
+    default: return std::nullopt;
+  }
+}
+
 std::optional<Expr> fold(Builder& builder, const Op& op, const Exprs& operands, const Type& type) {
   const auto size = static_size(type);
   if (size == 0) return builder.constant(Tensor(type.dtype, *constant_extents(type.shape)));

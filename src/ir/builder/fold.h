@@ -17,4 +17,7 @@ std::optional<Shape> contents_of(Expr value);
 /// storing. An op that would fail is not folded, so that it fails only the runs that reach it.
 std::optional<Expr> fold(Builder& builder, const Op& op, const Exprs& operands, const Type& type);
 
+/// If the primitive compares two sizes, returns the condition under which it gives true.
+std::optional<Condition> condition_of(const Op& op, const Exprs& operands);
+
 }  // namespace cleave::ir

@@ -181,6 +181,11 @@ Expr reduce(ReduceOp op, Expr x, Axes axes, bool keep) {
     x.builder().require(less(0, x.size(axes[0])), say("axis {} of shape {} is empty", {axes[0], x.shape()}));
   } else if (kept == x.shape()) {
     return keep ? x : reshape(x, rest);
+  } else if (op == ReduceOp::Sum && x.dtype() == DType::I64 && fill_of(x) == 1) {
+    // Decoders find their length as the sum of a mask.
+    Dim count = 1;
+    for (const int axis : axes) count = count * x.size(axis);
+    return broadcast_to(integer(x.builder(), count), keep ? kept : rest);
   }
   const Expr result =
       x.builder().emit(Reduce{op, axes}, {x}, {finds_position(op) ? DType::I64 : x.dtype(), rest});

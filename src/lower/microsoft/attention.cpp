@@ -54,6 +54,8 @@ struct CacheLengths {
   Expr filled;
   /// Each row had this many tokens before. A row of a prompt may be padded, and then had none.
   Expr past;
+  /// Every row had at least this many tokens before.
+  Dim least_past;
 };
 
 CacheLengths cache_lengths(const Site& s, const Dim& batch, const Dim& time) {
@@ -73,22 +75,27 @@ CacheLengths cache_lengths(const Site& s, const Dim& batch, const Dim& time) {
         less_equal(most, capacity + time),
         say("seqlens_k counts {} tokens, but the past holds {} and {} are new", {most, capacity, time}));
   }
-  return {total, filled, maximum(filled - Operand::size(time), 0)};
+  return {total, filled, maximum(filled - Operand::size(time), 0), at_least(s.builder, fewest - time, 0)};
 }
 
 /// Returns the cache with `fresh` after each row's past tokens, and zeros after that. The past's size is only
-/// a capacity, which grows if the total needs it.
+/// a capacity, which grows if the total needs it. The tokens that all rows have are left as they are, so the
+/// rest can be appended in place.
 Expr append_to_cache(const std::optional<Expr>& past, Expr fresh, const CacheLengths& lengths) {
   Builder& builder = fresh.builder();
   Shape shape = fresh.shape();
   shape[2] = past ? past->size(2) : 0;
   const Expr before = past ? conform(*past, shape, "the past") : fill(builder, {fresh.dtype(), shape}, 0);
-  const Expr grown =
-      pad(before, Shape(4), {0, 0, max(lengths.total - shape[2], 0), 0}, scalar(builder, before.dtype(), 0));
-  const Expr is_past = positions(builder, grown.shape(), 2) < spread(lengths.past, grown.shape(), {0});
-  const Expr places = counting_from(lengths.past, fresh.size(0), fresh.size(2));
-  return scatter(select(is_past, grown, 0), {0, 1, ir::kIndexed, 3}, {spread(places, fresh.shape(), {0, 2})},
-                 fresh);
+  const Dim kept = at_most(builder, lengths.least_past, shape[2]);
+  const Expr rest =
+      pad(slice(before, 2, kept, shape[2] - kept), Shape(4),
+          {0, 0, at_least(builder, lengths.total - shape[2], 0), 0}, scalar(builder, before.dtype(), 0));
+  const Expr past_in_rest = lengths.past - Operand::size(kept);
+  const Expr is_past = positions(builder, rest.shape(), 2) < spread(past_in_rest, rest.shape(), {0});
+  const Expr places = counting_from(past_in_rest, fresh.size(0), fresh.size(2));
+  const Expr updated = scatter(select(is_past, rest, 0), {0, 1, ir::kIndexed, 3},
+                               {spread(places, fresh.shape(), {0, 2})}, fresh);
+  return ir::concat({slice(before, 2, 0, kept), updated}, 2);
 }
 
 /// Returns the positions by which the new tokens turn, as int64[batch, time].

@@ -1,5 +1,7 @@
 #include "lower/onnx/checks.h"
 
+#include <optional>
+
 #include "support/error.h"
 
 namespace cleave::lower::onnx {
@@ -12,7 +14,9 @@ Outputs require(const Site& s) {
        at = message.text.find("{}", at + 2))
     message.values.push_back(read_scalar(s[message.values.size() + 1]));
   if (s[0].dtype() != DType::Bool) reject("the condition is {}, but must be bool", name_of(s[0].dtype()));
-  s.builder.require(equal(read_scalar(s[0]), 1), message);
+  // What follows may rely on a condition about sizes.
+  const std::optional<Condition> condition = s.builder.known(s[0].id()).condition;
+  s.builder.require(condition ? *condition : equal(read_scalar(s[0]), 1), message);
   return Exprs{};
 }
 

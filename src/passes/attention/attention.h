@@ -8,6 +8,13 @@
 /// work and reductions, whatever the sizes and however the model spells it.
 namespace cleave::passes {
 
+/// Lets a product read a cache itself, where the model would first make a scaled copy of all of it, or repeat
+/// each head for the queries that share it.
+///
+///     y = q @ (concat(past, k) * 0.5)          =>   y = (q * 0.5) @ concat(past, k)
+///     y[h] = q[h] @ repeat(concat(past, k))[h] =>   y[g, r] = q[g, r] @ concat(past, k)[g]
+void read_caches_directly(ir::Function& function);
+
 /// Gives attention over a cache a second form, for calls that have one query. That form reads each key once
 /// where it lies, and the other transposes all the keys first.
 ///

@@ -115,62 +115,9 @@ class ChainFinder {
   std::map<ValueId, int> uses_;
   /// The constants, and the views of them.
   std::set<ValueId> fixed_;
-  Chain::Recipes recipes_;
+  Recipes recipes_;
   /// For each broadcast and each value that has a recipe, this counts the instructions that make it again.
   std::map<ValueId, int> lengths_;
-};
-
-/// Appends the instructions that compute windows of values.
-class PartWriter {
- public:
-  PartWriter(const ir::Function& function, const Chain::Recipes& recipes, Chain::AddValue add,
-             Instructions& into)
-      : function_(function), recipes_(recipes), add_(add), into_(into) {}
-
-  /// Gives nothing, and appends nothing, unless the window reads a window of each operand.
-  std::optional<ValueId> compute(const Instruction& whole, const Window& wanted) {
-    std::vector<Window> reads;
-    for (std::size_t i = 0; i < whole.operands.size(); ++i) {
-      std::optional<Window> read = window_of_operand(function_, whole, i, wanted);
-      if (!read) return std::nullopt;
-      reads.push_back(*std::move(read));
-    }
-    Instruction part = whole;
-    for (std::size_t i = 0; i < reads.size(); ++i) part.operands[i] = part_of(whole.operands[i], reads[i]);
-    // A View's operand now starts where the View starts to read.
-    if (auto* view = std::get_if<ir::View>(&part.op)) {
-      for (std::size_t axis = 0; axis < reads[0].size(); ++axis) {
-        if (reads[0][axis]) view->coordinates[axis].start = 0;
-      }
-    }
-    return append(std::move(part), whole.results[0], wanted);
-  }
-
- private:
-  ValueId part_of(ValueId value, const Window& window) {
-    const auto known =
-        std::ranges::find_if(parts_[value], [&](const auto& part) { return part.first == window; });
-    if (known != parts_[value].end()) return known->second;
-    if (const auto part = recipes_.contains(value) ? compute(recipes_.at(value), window) : std::nullopt)
-      return *part;
-    ir::View view = identity_view(static_cast<int>(window.size()));
-    for (std::size_t axis = 0; axis < window.size(); ++axis) {
-      if (window[axis]) view.coordinates[axis].start = window[axis]->start;
-    }
-    return append({std::move(view), {value}}, value, window);
-  }
-
-  ValueId append(Instruction instruction, ValueId whole, const Window& window) {
-    instruction.results = {add_(whole, shape_of(window, function_.type(whole).shape))};
-    into_.push_back(std::move(instruction));
-    return parts_[whole].emplace_back(window, into_.back().results[0]).second;
-  }
-
-  const ir::Function& function_;
-  const Chain::Recipes& recipes_;
-  Chain::AddValue add_;
-  Instructions& into_;
-  std::map<ValueId, std::vector<std::pair<Window, ValueId>>> parts_;
 };
 
 }  // namespace

@@ -5,8 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "passes/attention/windows.h"
 #include "passes/rewrite.h"
+#include "passes/windows/part_writer.h"
+#include "passes/windows/windows.h"
 #include "support/function_ref.h"
 
 namespace cleave::passes {
@@ -17,11 +18,6 @@ class Chain {
  public:
   /// Holds the part of each of the chain's values that one part of its result needs.
   using Windows = std::map<ir::ValueId, Window>;
-  /// Adds a value that is like another, but has this shape.
-  using AddValue = FunctionRef<ir::ValueId(ir::ValueId like, Shape shape)>;
-
-  /// Holds the instructions of values that are cheaper to compute again for each part than to keep whole.
-  using Recipes = std::map<ir::ValueId, ir::Instruction>;
 
   /// `places` are those of the chain's instructions in `block`, in order.
   Chain(const ir::Function& function, const Recipes& recipes, Instructions& block,

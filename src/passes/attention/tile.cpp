@@ -49,6 +49,8 @@ class AttentionTiler {
 
   bool rewrite(Chain& chain) {
     const Shape shape = function_.type(chain.result()).shape;
+    // The scores of one query are few, and the heads that share their keys read them together.
+    if (shape[shape.size() - 2] == 1) return false;
     const ir::Type& scores = function_.type(chain.scores());
     const Dim rows = floor_div(score_bytes_, scores.shape.back() * size_of(scores.dtype));
     TileLoop loop{.index = {function_.symbol_count++}, .origin = chain.instructions().back().origin};

@@ -99,7 +99,11 @@ class Assembler {
     const ValueId result = instruction.results[0];
     Storage& storage = storage_[result];
     const ir::DeviceId device = storage.kernels.empty() ? ir::kHost : storage.kernels[0].device;
-    if (storage.extends_operand) {
+    if (storage.appends_to) {
+      const Dim kept_bytes = program_.slots[instruction.operands[0]].bytes;
+      steps.push_back(
+          {runtime::ReuseOrCopy{slot(*storage.appends_to), result, instruction.device, kept_bytes}});
+    } else if (storage.overwrites_operand) {
       steps.push_back({runtime::ReuseOrCopy{slot(instruction.operands[0]), result, instruction.device}});
     } else if (storage.allocated) {
       steps.push_back({runtime::Allocate{result, device}});
@@ -134,8 +138,10 @@ class Assembler {
   /// Gives the instruction's symbols in `target` the sizes that `given` has in their places.
   static void assign_sizes(const Instruction& instruction, std::span<const Dim> target, const Shape& given,
                            std::vector<runtime::Assignment>& assignments) {
+    const auto* loop = instruction.as<ir::Loop>();
     for (std::size_t axis = 0; axis < target.size(); ++axis) {
       const std::optional<Symbol> symbol = target[axis].symbol();
+      if (loop != nullptr && symbol == loop->iteration) continue;
       if (symbol && std::ranges::count(instruction.symbols, *symbol) != 0 && given[axis] != target[axis]) {
         assignments.push_back({*symbol, given[axis]});
       }

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <ranges>
 
+#include "passes/caches.h"
 #include "passes/fusion/boxes.h"
 #include "passes/fusion/expand.h"
 #include "passes/uses.h"
@@ -63,8 +65,8 @@ class Fuser {
   Fuser(const ir::Function& function, const Layouts& layouts)
       : function_(function),
         layouts_(layouts),
+        caches_(find_caches(function)),
         readers_(function.values.size()),
-        is_state_(function.values.size()),
         is_broadcast_(function.values.size()),
         uses_(function.values.size()) {
     for (ValueId value = 0; value < std::ssize(function.values); ++value) storage_.push_back({value});
@@ -92,17 +94,19 @@ class Fuser {
 
   void survey(const ir::Block& block) {
     for (const Instruction& instruction : block.instructions) {
-      for (const ir::Block& inner : instruction.blocks) {
-        for (const ValueId parameter : inner.parameters) is_state_[parameter] = true;
-        survey(inner);
-      }
+      for (const ir::Block& inner : instruction.blocks) survey(inner);
       for (const ValueId operand : instruction.operands) ++uses_[operand];
       if (instruction.is<ir::View>())
         is_broadcast_[instruction.results[0]] = is_broadcast(function_, instruction);
       if (instruction.is<ir::Reshape>() || (instruction.is<ir::View>() && keeps_bytes(instruction))) {
         storage_[instruction.results[0]].owner = storage_[instruction.operands[0]].owner;
       }
+      if (instruction.is<ir::View>()) shown_[instruction.results[0]] = memory_of(instruction.operands[0]);
     }
+  }
+
+  ValueId memory_of(ValueId value) const {
+    return shown_.contains(value) ? shown_.at(value) : storage_[value].owner;
   }
 
   bool keeps_bytes(const Instruction& view) const {
@@ -134,9 +138,13 @@ class Fuser {
         instruction.op, [&](const ir::Constant& constant) { visit_constant(instruction, constant.value); },
         [&](const ir::Dims& dims) { visit_dims(instruction, dims); },
         [&](const ir::Iota&) { visit_free(instruction, !is_loaded(instruction)); },
-        [&](const ir::View&) { visit_free(instruction, !shrinks_a_transfer(instruction)); },
+        [&](const ir::View&) {
+          visit_free(instruction, !shrinks_a_transfer(instruction) && !holds_up_scatter(instruction));
+        },
         [&](const ir::Map&) { visit_arithmetic(instruction); },
-        [&](const ir::Gather&) { visit_arithmetic(instruction); },
+        [&](const ir::Gather&) {
+          holds_up_scatter(instruction) ? store(instruction) : visit_arithmetic(instruction);
+        },
         [&](const ir::Reduce&) { visit_arithmetic(instruction); },
         [&](const ir::Contract&) { visit_arithmetic(instruction); },
         [&](const ir::Pad&) {
@@ -197,6 +205,16 @@ class Fuser {
     return std::ranges::any_of(readers_[result].reads,
                                [&](const Read& read) { return read.group->device != view.device; }) &&
            is_nonnegative(size(view.operands[0]) - size(result));
+  }
+
+  /// Whether a View or a Gather takes a part of what a later Scatter updates, for a kernel that does not run
+  /// before that. If the part were not stored first, the Scatter would have to copy the whole.
+  bool holds_up_scatter(const Instruction& instruction) const {
+    const ValueId result = instruction.results[0];
+    const auto overwritten = overwritten_.find(memory_of(instruction.operands[0]));
+    return overwritten != overwritten_.end() && !is_nonnegative(size(result) - size(overwritten->first)) &&
+           std::ranges::any_of(readers_[result].reads,
+                               [&](const Read& read) { return read.group->time <= overwritten->second; });
   }
 
   void visit_arithmetic(const Instruction& instruction) {
@@ -364,25 +382,26 @@ class Fuser {
 
   void store_concat(const Instruction& instruction, int axis) {
     const ValueId result = instruction.results[0];
-    const bool appends = storage_[result].extends_operand =
-        appends_to_state(result, instruction.operands[0], axis);
+    const std::optional<ValueId> cache = storage_[result].appends_to = cache_under(result, axis);
     const std::vector<Box> boxes = boxes_of_concat(function_, instruction);
-    store_boxes(instruction, std::span(boxes).subspan(appends ? 1 : 0));
-    if (appends) need_whole(std::span(instruction.operands).first(1));
+    store_boxes(instruction, std::span(boxes).subspan(cache ? 1 : 0));
+    if (cache) need_whole(std::span(&*cache, 1));
   }
 
-  /// Whether a loop's state grows at its end in memory, so that what it holds need not be copied each time.
-  bool appends_to_state(ValueId result, ValueId head, int axis) const {
+  /// Gives the cache at whose end in memory a Concat's result grows, so that what it holds is not copied.
+  std::optional<ValueId> cache_under(ValueId result, int axis) const {
+    const auto cache = caches_.extended.find(result);
     const Order axes = significant_axes(shape(result), layouts_[result]);
-    return is_state_[head] && !shape(head)[axis].is_constant() && !axes.empty() && axes.front() == axis &&
-           significant_axes(shape(result), layouts_[head]) == axes;
+    const bool appends = cache != caches_.extended.end() && axes.front() == axis &&
+                         significant_axes(shape(result), layouts_[cache->second]) == axes;
+    return appends ? std::optional(cache->second) : std::nullopt;
   }
 
   void store_scatter(const Instruction& instruction, const ir::Scatter& scatter) {
     const ValueId result = instruction.results[0];
     const std::span<const ValueId> operands = instruction.operands;
     const ValueId updates = operands[1];
-    storage_[result].allocated = storage_[result].extends_operand = true;
+    storage_[result].allocated = storage_[result].overwrites_operand = true;
     if (size(updates) != 0) {
       Group& group = add_group(result, instruction.device);
       group.draft.serial = true;
@@ -395,12 +414,19 @@ class Fuser {
                              scatter.combine});
     }
     need_whole(operands.first(1));
+    // Copying so few elements costs no more than a launch.
+    constexpr std::int64_t kFewElements = 1024;
+    if (!is_nonnegative(kFewElements - size(result))) overwritten_[memory_of(operands[0])] = clock_;
   }
 
   const ir::Function& function_;
   const Layouts& layouts_;
+  Caches caches_;
   std::vector<Readers> readers_;
-  std::vector<bool> is_state_;
+  /// For each View, this holds the value whose memory it reads.
+  std::map<ValueId, ValueId> shown_;
+  /// For the data of each Scatter visited so far, this holds the time at which it may be overwritten.
+  std::map<ValueId, int> overwritten_;
   std::vector<bool> is_broadcast_;
   /// How many instructions read each value.
   std::vector<int> uses_;

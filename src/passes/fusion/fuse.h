@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "ir/ir.h"
@@ -17,7 +18,9 @@ struct Storage {
   bool allocated = false;
   /// The value starts as its first operand's bytes, and is made in place where that operand is not read
   /// again.
-  bool extends_operand = false;
+  bool overwrites_operand = false;
+  /// The value starts with the bytes of its first operand, which are the first of this cache's.
+  std::optional<ir::ValueId> appends_to;
   /// The kernels that run in place of its instruction, in order.
   std::vector<FusedKernel> kernels;
 };

@@ -73,6 +73,34 @@ void plan_block(const runtime::Program& program, Block& block, const std::vector
   }
 }
 
+/// Gives the slots that the step reads last, and that something inside it could update in place.
+std::vector<Slot> reusable_inside(const runtime::Step& branch) {
+  std::set<Slot> reused;
+  for (const Block* side : blocks_of(branch)) {
+    runtime::for_each_step(*side, [&](const runtime::Step& step) {
+      if (const auto* reuse = step.as<runtime::ReuseOrCopy>()) reused.insert(reuse->from);
+      if (const auto* loop = step.as<runtime::Loop>())
+        reused.insert(loop->initial.begin(), loop->initial.end());
+    });
+  }
+  std::vector<Slot> slots = branch.releases;
+  std::erase_if(slots, [&](Slot slot) { return !reused.contains(slot); });
+  return slots;
+}
+
+/// An initial value that only the state needs is released as soon as the state has it.
+void release_initial_values(const runtime::Program& program, runtime::Loop& loop,
+                            std::vector<Slot>& releases) {
+  std::set<Slot> unread(loop.initial.begin(), loop.initial.end());
+  for (const Slot slot : kept_by_body(loop)) unread.erase(slot);
+  for (const runtime::Step& step : loop.body.steps) {
+    for (const Slot slot : footprint_of(program, step).reads) unread.erase(slot);
+  }
+  for (const Slot slot : unread) {
+    if (std::erase(releases, slot) != 0) loop.first_releases.push_back(slot);
+  }
+}
+
 }  // namespace
 
 void plan_lifetimes(runtime::Program& program) {
@@ -80,9 +108,11 @@ void plan_lifetimes(runtime::Program& program) {
   plan_block(program, program.body, program.parameters, program.body.results, all_read);
   runtime::for_each_step(program.body, [&](runtime::Step& step) {
     if (auto* loop = step.as<runtime::Loop>()) {
+      release_initial_values(program, *loop, step.releases);
       plan_block(program, loop->body, loop->parameters, kept_by_body(*loop), all_read);
     } else {
-      for (Block* block : blocks_of(step)) plan_block(program, *block, {}, block->results, all_read);
+      const std::vector<Slot> given = reusable_inside(step);
+      for (Block* block : blocks_of(step)) plan_block(program, *block, given, block->results, all_read);
     }
   });
   for (Slot slot = 0; slot < std::ssize(program.slots); ++slot) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/memory/block_order.h"
 #include "runtime/memory/memory.h"
 #include "runtime/program.h"
 #include "tensor/tensor.h"
@@ -15,7 +16,7 @@ class Resident {
  public:
   Resident() = default;
   /// `home` is the device that made the cell, or null for the host.
-  Resident(Ref cell, std::shared_ptr<Device> home);
+  Resident(Ref cell, std::shared_ptr<Device> home, BlockOrder order = {});
   Resident(Resident&&) = default;
   /// This swaps the two, because a cell must be released before its pool.
   Resident& operator=(Resident&& other) noexcept;
@@ -24,7 +25,8 @@ class Resident {
   explicit operator bool() const { return static_cast<bool>(cell_); }
   /// Returns a reference to the value, for a call that reads it.
   Ref lend() const;
-  /// Copies it into a tensor of its size.
+  BlockOrder order() const { return order_; }
+  /// Copies it into a tensor of its size, in row-major order.
   void read(Tensor& to) const;
   /// Copies it within the device that made it, which is not the host.
   void copy_out(ForeignMemory to) const;
@@ -33,6 +35,7 @@ class Resident {
   std::shared_ptr<Pool> pool_;
   std::shared_ptr<Device> home_;
   Ref cell_;
+  BlockOrder order_;
 };
 
 /// An output that a later call takes as an input.

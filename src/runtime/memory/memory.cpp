@@ -60,6 +60,20 @@ Ref borrow(Pool& pool, std::span<const std::byte> bytes) {
   return ref;
 }
 
+Ref extend(const Ref& value, std::int64_t size) {
+  const Ref& owner = value->owner ? value->owner : value;
+  std::int64_t longest = owner->longest;
+  if (owner->borrowed || size > owner->capacity || longest > value->size ||
+      !owner->longest.compare_exchange_strong(longest, size))
+    return {};
+  // The owner may be a stream's state, whose pool outlives that of the call.
+  Ref longer = owner->pool->describe(size);
+  longer->home = owner->home;
+  if (owner->home == 0) longer->host = owner->host.load();
+  longer->owner = owner;
+  return longer;
+}
+
 std::shared_ptr<std::byte> lease(std::shared_ptr<Pool> pool, Ref cell) {
   Cell& held = *cell;
   held.keeper = std::move(pool);
@@ -106,6 +120,7 @@ Ref Pool::allocate(std::int64_t size) {
   cell->host.store(reinterpret_cast<std::byte*>(cell) + kHeader, std::memory_order_relaxed);
   cell->home = 0;
   cell->borrowed = false;
+  cell->longest.store(0, std::memory_order_relaxed);
   Ref ref;
   ref.cell_ = cell;
   return ref;
@@ -125,6 +140,7 @@ void Pool::recycle(Cell* cell) {
     return heap_->free(reinterpret_cast<std::byte*>(cell), size);
   }
   cell->remote.clear();
+  cell->owner.reset();
   cell->download.reset();
   cell->arrival.reset();
   const std::lock_guard guard(lock_);

@@ -60,6 +60,11 @@ struct alignas(64) Cell {
   std::int32_t home = 0;
   /// The host's bytes belong to a caller or a constant.
   bool borrowed = false;
+  /// If this is set, the value was made by appending to another that was still held. On the device that made
+  /// it, it lies in the memory of this cell.
+  Ref owner;
+  /// This is the size of the longest value that was appended in this cell's memory.
+  std::atomic<std::int64_t> longest = 0;
 
   /// Guards the members below, and the making of copies.
   std::mutex mutex;
@@ -75,6 +80,9 @@ struct alignas(64) Cell {
   Ref self;
   std::shared_ptr<Pool> keeper;
   alignas(8) std::array<std::byte, 48> lease;
+
+  /// Returns its memory on the device that made it, which is not the host.
+  const DeviceBuffer& at_home() const { return owner ? owner->remote[home] : remote[home]; }
 };
 
 /// Hands out cells. Small ones are kept in lists by size, and the one freed last is handed out first, while
@@ -110,6 +118,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
 /// caller.
 Ref borrow(Pool& pool, std::span<const std::byte> bytes);
 
+/// Makes a value of `size` bytes that starts with `value`, in the same memory. It gives nothing if there is no
+/// room, or if another value was appended there first.
+Ref extend(const Ref& value, std::int64_t size);
+
 /// Lends a caller the host bytes of a cell that nothing else holds. The cell returns to `pool` when the last
 /// copy of the pointer is destroyed, and the pool lives until then. This allocates nothing.
 std::shared_ptr<std::byte> lease(std::shared_ptr<Pool> pool, Ref cell);
@@ -119,7 +131,7 @@ inline Ref::Ref(const Ref& other) : cell_(other.cell_) {
 }
 
 inline bool Ref::is_exclusive() const {
-  return !cell_->borrowed && cell_->references.load(std::memory_order_acquire) == 1;
+  return !cell_->borrowed && !cell_->owner && cell_->references.load(std::memory_order_acquire) == 1;
 }
 
 inline void Ref::reset() {

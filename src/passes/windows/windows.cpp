@@ -1,6 +1,7 @@
-#include "passes/attention/windows.h"
+#include "passes/windows/windows.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "support/match.h"
 
@@ -56,6 +57,14 @@ Shape shape_of(const Window& window, const Shape& whole) {
   return shape;
 }
 
+bool is_whole(const Window& window) { return std::ranges::none_of(window, &std::optional<Span>::has_value); }
+
+void start_at(const Window& window, ir::View& view) {
+  for (std::size_t axis = 0; axis < window.size(); ++axis) {
+    if (window[axis]) view.coordinates[axis].start = 0;
+  }
+}
+
 std::optional<Window> window_of_operand(const ir::Function& function, const ir::Instruction& instruction,
                                         std::size_t operand, const Window& wanted) {
   using Result = std::optional<Window>;
@@ -78,6 +87,18 @@ std::optional<Window> window_of_operand(const ir::Function& function, const ir::
         return read;
       },
       [](const auto&) -> Result { return std::nullopt; });
+}
+
+std::optional<std::vector<Window>> windows_of_operands(const ir::Function& function,
+                                                       const ir::Instruction& instruction,
+                                                       const Window& wanted) {
+  std::vector<Window> reads;
+  for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
+    std::optional<Window> read = window_of_operand(function, instruction, i, wanted);
+    if (!read) return std::nullopt;
+    reads.push_back(*std::move(read));
+  }
+  return reads;
 }
 
 }  // namespace cleave::passes

@@ -23,10 +23,17 @@ struct Span {
 using Window = std::vector<std::optional<Span>>;
 
 Shape shape_of(const Window& window, const Shape& whole);
+bool is_whole(const Window& window);
+
+/// Makes the View read this window of its operand, where it read the operand itself.
+void start_at(const Window& window, ir::View& view);
 
 /// Gives the window of operand number `operand` that the window `wanted` of the result reads. It handles a
 /// Map, View, Reshape, Reduce or Contract, and gives nothing if what is read is no window.
 std::optional<Window> window_of_operand(const ir::Function& function, const ir::Instruction& instruction,
                                         std::size_t operand, const Window& wanted);
+/// Does the same for every operand, and gives nothing if that fails for any.
+std::optional<std::vector<Window>> windows_of_operands(const ir::Function& function,
+                                                       const ir::Instruction& instruction, const Window& wanted);
 
 }  // namespace cleave::passes
