@@ -16,6 +16,18 @@ namespace {
 using ir::Instruction;
 using ir::ValueId;
 
+/// A product that uses each element of a cache at most this often is for one token. It reads the cache where
+/// it lies, since a pass over it costs more than the arithmetic.
+constexpr std::int64_t kMostHeadsOfAGroup = 16;
+
+/// Gives how often a product with this result uses each element of the factor that has these labels.
+Dim uses_of(const std::vector<int>& labels, const Shape& result) {
+  Dim uses = 1;
+  for (int axis = 0; axis < std::ssize(result); ++axis)
+    uses = uses * (std::ranges::count(labels, axis) == 0 ? result[axis] : 1);
+  return uses;
+}
+
 /// Gives the order that has `axis` outermost, and is otherwise row-major.
 Order with_outermost(int rank, int axis) {
   Order order = row_major(rank);
@@ -74,10 +86,24 @@ class Inference {
           [&](const ir::View& view) { infer_view(view, operands[0], instruction.results[0]); },
           [&](const ir::Reduce& reduce) { set(without_axes(orders_[operands[0]], reduce.axes)); },
           [&](const ir::If&) { infer_if(instruction); }, [&](const ir::Loop&) { infer_loop(instruction); },
+          [&](const ir::Contract& contract) { infer_scores(contract, operands[1], instruction.results[0]); },
           [&](const ir::Reshape&) { infer_reshape(operands[0], instruction.results[0]); },
           [](const auto&) {});
       for (const ValueId result : instruction.results) pin_if_cache(result);
     }
+  }
+
+  /// The scores of one token are computed in the order of its cache, which is then read once, from start to
+  /// end. The work that follows takes its order from elsewhere.
+  void infer_scores(const ir::Contract& contract, ValueId keys, ValueId scores) {
+    const auto view = cache_views_.find(keys);
+    if (view == cache_views_.end() && !cache_axes_.contains(keys)) return;
+    const Shape& shape = function_.type(scores).shape;
+    const int time = contract.rhs[view != cache_views_.end() ? view->second : cache_axes_.at(keys)];
+    if (time >= std::ssize(shape) || !is_nonnegative(kMostHeadsOfAGroup - uses_of(contract.rhs, shape)))
+      return;
+    orders_[scores] = with_outermost(static_cast<int>(shape.size()), time);
+    weights_[scores] = -1;
   }
 
   /// A Reshape that leaves the growing axis of a cache alone, as one that merges batch and heads does, moves
@@ -122,6 +148,10 @@ class Inference {
     for (std::size_t i = 0; i < strided.size(); ++i)
       orders_[result][std::get<2>(strided[i])] = std::get<2>(sorted[i]);
     weights_[result] = static_cast<int>(strided.size());
+    if (!cache_axes_.contains(operand)) return;
+    const Shape& steps = view.coordinates[cache_axes_.at(operand)].steps;
+    if (const auto time = std::ranges::find(steps, 1); time != steps.end())
+      cache_views_[result] = static_cast<int>(time - steps.begin());
   }
 
   void infer_if(const Instruction& branch) {
@@ -151,6 +181,8 @@ class Inference {
 
   const ir::Function& function_;
   std::map<ValueId, int>& cache_axes_;
+  /// For each View of a cache, this holds its axis that walks along the one that grows.
+  std::map<ValueId, int> cache_views_;
   Layouts orders_;
   /// How many axes of each value are neither broadcast nor of size 1.
   std::vector<int> weights_;
@@ -225,6 +257,8 @@ class Conformer {
         operands[i] = in_order(operands[i], Order(orders_[instruction.results[i - 1]]), done);
       }
     } else if (const auto* contract = instruction.as<ir::Contract>()) {
+      // The scores of one token are sums along the last axis of both factors.
+      if (!std::ranges::is_sorted(orders_[instruction.results[0]])) return;
       operands[0] = contiguous_along_vector(instruction, operands[0], contract->lhs, done);
       operands[1] = contiguous_along_vector(instruction, operands[1], contract->rhs, done);
     }
@@ -271,8 +305,6 @@ class Conformer {
   ValueId contiguous_along_vector(const Instruction& contract, ValueId operand,
                                   const std::vector<int>& labels, std::vector<Instruction>& done) {
     constexpr std::int64_t kUsesThatRepayACopy = 4;
-    // A cache is too large for the processor's, so the heads that share it read it where it lies.
-    constexpr std::int64_t kMostHeadsOfAGroup = 16;
     const Shape shape = function_.type(contract.results[0]).shape;
     const Order result_axes = significant_axes(shape, orders_[contract.results[0]]);
     if (result_axes.empty() || std::ranges::count(labels, result_axes.back()) == 0) return operand;
@@ -292,9 +324,7 @@ class Conformer {
       if (moved == coordinates.end()) return operand;
       axis = static_cast<int>(moved - coordinates.begin());
     }
-    Dim uses = 1;
-    for (const int label : result_axes)
-      uses = uses * (std::ranges::count(labels, label) == 0 ? shape[label] : 1);
+    const Dim uses = uses_of(labels, shape);
     if (shows_cache && is_nonnegative(kMostHeadsOfAGroup - uses)) return operand;
     const Dim reads = product(function_.type(operand).shape) * uses;
     const Dim size = product(function_.type(base).shape);
