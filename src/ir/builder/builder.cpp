@@ -123,11 +123,14 @@ Expr Builder::emit(Op op, const Exprs& operands, Type type) {
       reject("the result would be {}, with a negative size", to_string(type));
   }
   if (const auto folded = fold(*this, op, operands, type)) return *folded;
-  if (!is_decoding(op, operands, type)) return share(std::move(op), operands, std::move(type), source.device);
-  const Expr step = share(op, operands, std::move(type), source.device);
-  values_[step.id()].definition = {
-      .op = std::move(op), .operands = ids_of(operands), .device = source.device};
-  return step;
+  const std::optional<Condition> condition = condition_of(op, operands);
+  std::optional<Instruction> decoding;
+  if (is_decoding(op, operands, type))
+    decoding = {.op = op, .operands = ids_of(operands), .device = source.device};
+  const Expr result = share(std::move(op), operands, std::move(type), source.device);
+  values_[result.id()].condition = condition;
+  if (decoding) values_[result.id()].definition = std::move(decoding);
+  return result;
 }
 
 Shape Builder::bind(Expr integers, std::int64_t count, bool nonnegative) {

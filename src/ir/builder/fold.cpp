@@ -332,6 +332,22 @@ std::optional<Shape> contents_of(Expr value) {
   return value.builder().known(value.id()).contents;
 }
 
+std::optional<Condition> condition_of(const Op& op, const Exprs& operands) {
+  const auto* map = std::get_if<Map>(&op);
+  if (map == nullptr || !is_comparison(map->op) || operands.size() != 2 ||
+      static_size(operands[0].type()) != 1)
+    return std::nullopt;
+  const std::optional<Shape> a = contents_of(operands[0]);
+  const std::optional<Shape> b = contents_of(operands[1]);
+  if (!a || !b || !cannot_wrap(a->front()) || !cannot_wrap(b->front())) return std::nullopt;
+  switch (map->op) {
+    case ScalarOp::Equal: return equal(a->front(), b->front());
+    case ScalarOp::Less: return less(a->front(), b->front());
+    case ScalarOp::LessEqual: return less_equal(a->front(), b->front());
+    default: return std::nullopt;
+  }
+}
+
 bool is_decoding(const Op& op, const Exprs& operands, const Type& type) {
   constexpr int kLongest = 32;
   const auto* map = std::get_if<Map>(&op);

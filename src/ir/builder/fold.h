@@ -22,4 +22,7 @@ bool is_decoding(const Op& op, const Exprs& operands, const Type& type);
 /// storing. An op that would fail is not folded, so that it fails only the runs that reach it.
 std::optional<Expr> fold(Builder& builder, const Op& op, const Exprs& operands, const Type& type);
 
+/// If the primitive compares two sizes, returns the condition under which it gives true.
+std::optional<Condition> condition_of(const Op& op, const Exprs& operands);
+
 }  // namespace cleave::ir

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <ranges>
 
+#include "passes/caches.h"
 #include "passes/decodings.h"
 #include "passes/fusion/boxes.h"
 #include "passes/fusion/expand.h"
@@ -66,8 +68,8 @@ class Fuser {
   Fuser(const ir::Function& function, const Layouts& layouts)
       : function_(function),
         layouts_(layouts),
+        caches_(find_caches(function)),
         readers_(function.values.size()),
-        is_state_(function.values.size()),
         is_broadcast_(function.values.size()),
         is_weight_(find_weights(function)),
         makers_(function.values.size()),
@@ -97,10 +99,7 @@ class Fuser {
 
   void survey(const ir::Block& block) {
     for (const Instruction& instruction : block.instructions) {
-      for (const ir::Block& inner : instruction.blocks) {
-        for (const ValueId parameter : inner.parameters) is_state_[parameter] = true;
-        survey(inner);
-      }
+      for (const ir::Block& inner : instruction.blocks) survey(inner);
       for (const ValueId operand : instruction.operands) ++uses_[operand];
       for (const ValueId result : instruction.results) makers_[result] = &instruction;
       if (instruction.is<ir::View>())
@@ -108,7 +107,12 @@ class Fuser {
       if (instruction.is<ir::Reshape>() || (instruction.is<ir::View>() && keeps_bytes(instruction))) {
         storage_[instruction.results[0]].owner = storage_[instruction.operands[0]].owner;
       }
+      if (instruction.is<ir::View>()) shown_[instruction.results[0]] = memory_of(instruction.operands[0]);
     }
+  }
+
+  ValueId memory_of(ValueId value) const {
+    return shown_.contains(value) ? shown_.at(value) : storage_[value].owner;
   }
 
   bool keeps_bytes(const Instruction& view) const {
@@ -140,11 +144,15 @@ class Fuser {
         instruction.op, [&](const ir::Constant& constant) { visit_constant(instruction, constant.value); },
         [&](const ir::Dims& dims) { visit_dims(instruction, dims); },
         [&](const ir::Iota&) { visit_free(instruction, !is_loaded(instruction)); },
-        [&](const ir::View&) { visit_free(instruction, !shrinks_a_transfer(instruction)); },
+        [&](const ir::View&) {
+          visit_free(instruction, !shrinks_a_transfer(instruction) && !holds_up_scatter(instruction));
+        },
         [&](const ir::Map&) {
           is_read_narrow(instruction) ? visit_free(instruction, true) : visit_arithmetic(instruction);
         },
-        [&](const ir::Gather&) { visit_arithmetic(instruction); },
+        [&](const ir::Gather&) {
+          holds_up_scatter(instruction) ? store(instruction) : visit_arithmetic(instruction);
+        },
         [&](const ir::Reduce&) { visit_arithmetic(instruction); },
         [&](const ir::Contract&) { visit_arithmetic(instruction); },
         [&](const ir::Pad&) {
@@ -254,6 +262,16 @@ class Fuser {
            is_nonnegative(size(view.operands[0]) - size(result));
   }
 
+  /// Whether a View or a Gather takes a part of what a later Scatter updates, for a kernel that does not run
+  /// before that. If the part were not stored first, the Scatter would have to copy the whole.
+  bool holds_up_scatter(const Instruction& instruction) const {
+    const ValueId result = instruction.results[0];
+    const auto overwritten = overwritten_.find(memory_of(instruction.operands[0]));
+    return overwritten != overwritten_.end() && !is_nonnegative(size(result) - size(overwritten->first)) &&
+           std::ranges::any_of(readers_[result].reads,
+                               [&](const Read& read) { return read.group->time <= overwritten->second; });
+  }
+
   void visit_arithmetic(const Instruction& instruction) {
     const ValueId result = instruction.results[0];
     Readers& readers = readers_[result];
@@ -320,7 +338,8 @@ class Fuser {
     const bool holds_back =
         is_nonnegative(kFewRows - size(result)) && !is_nonnegative(kFewPoints - draft.points());
     // In the same way, a kernel with too few points would hold back a large Reduction with many rows.
-    const bool is_held_back = is_nonnegative(kFewRows - draft.points()) && !is_nonnegative(kFewRows - size(result)) &&
+    const bool is_held_back = is_nonnegative(kFewRows - draft.points()) &&
+                              !is_nonnegative(kFewRows - size(result)) &&
                               !is_nonnegative((kFewRows * kFewPoints) - size(instruction.operands[0]));
     return draft.product == kernel::kNoExpr && !draft.serial && !holds_back && !is_held_back;
   }
@@ -429,25 +448,26 @@ class Fuser {
 
   void store_concat(const Instruction& instruction, int axis) {
     const ValueId result = instruction.results[0];
-    const bool appends = storage_[result].extends_operand =
-        appends_to_state(result, instruction.operands[0], axis);
+    const std::optional<ValueId> cache = storage_[result].appends_to = cache_under(result, axis);
     const std::vector<Box> boxes = boxes_of_concat(function_, instruction);
-    store_boxes(instruction, std::span(boxes).subspan(appends ? 1 : 0));
-    if (appends) need_whole(std::span(instruction.operands).first(1));
+    store_boxes(instruction, std::span(boxes).subspan(cache ? 1 : 0));
+    if (cache) need_whole(std::span(&*cache, 1));
   }
 
-  /// Whether a loop's state grows at its end in memory, so that what it holds need not be copied each time.
-  bool appends_to_state(ValueId result, ValueId head, int axis) const {
+  /// Gives the cache at whose end in memory a Concat's result grows, so that what it holds is not copied.
+  std::optional<ValueId> cache_under(ValueId result, int axis) const {
+    const auto cache = caches_.extended.find(result);
     const Order axes = significant_axes(shape(result), layouts_[result]);
-    return is_state_[head] && !shape(head)[axis].is_constant() && !axes.empty() && axes.front() == axis &&
-           significant_axes(shape(result), layouts_[head]) == axes;
+    const bool appends = cache != caches_.extended.end() && axes.front() == axis &&
+                         significant_axes(shape(result), layouts_[cache->second]) == axes;
+    return appends ? std::optional(cache->second) : std::nullopt;
   }
 
   void store_scatter(const Instruction& instruction, const ir::Scatter& scatter) {
     const ValueId result = instruction.results[0];
     const std::span<const ValueId> operands = instruction.operands;
     const ValueId updates = operands[1];
-    storage_[result].allocated = storage_[result].extends_operand = true;
+    storage_[result].allocated = storage_[result].overwrites_operand = true;
     if (size(updates) != 0) {
       Group& group = add_group(result, instruction.device);
       group.draft.serial = true;
@@ -460,12 +480,19 @@ class Fuser {
                              scatter.combine});
     }
     need_whole(operands.first(1));
+    // Copying so few elements costs no more than a launch.
+    constexpr std::int64_t kFewElements = 1024;
+    if (!is_nonnegative(kFewElements - size(result))) overwritten_[memory_of(operands[0])] = clock_;
   }
 
   const ir::Function& function_;
   const Layouts& layouts_;
+  Caches caches_;
   std::vector<Readers> readers_;
-  std::vector<bool> is_state_;
+  /// For each View, this holds the value whose memory it reads.
+  std::map<ValueId, ValueId> shown_;
+  /// For the data of each Scatter visited so far, this holds the time at which it may be overwritten.
+  std::map<ValueId, int> overwritten_;
   std::vector<bool> is_broadcast_;
   std::vector<bool> is_weight_;
   std::vector<const Instruction*> makers_;
