@@ -9,11 +9,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
-from builder import Builder, Spec
+from builder import ML, Builder, Spec
 
 F32, I64 = np.float32, np.int64
 Workload = Callable[[Builder], onnx.ModelProto]
@@ -234,6 +235,48 @@ def two_towers(g: Builder) -> onnx.ModelProto:
         return g.loop(I64(steps), True, [np.zeros((1, width), F32)], [(F32, [1, width])], step)
 
     return g.model(score=(g.ReduceSum(g.Mul(tower("query"), tower("item")), keepdims=0), (F32, [])))
+
+
+def forest(g: Builder, rows: int, trees: int, leaves: int, depth: int) -> onnx.ModelProto:
+    """Each tree is grown on samples of the input's distribution, so that rows spread over its leaves."""
+    features = 32
+    samples = g.normal(8 * leaves, features)
+    nodes: list[tuple[int, int, str, int, float, int, int]] = []
+    for tree in range(trees):
+        groups = [(samples, 0)]
+        for number, (group, level) in enumerate(groups):
+            if level == depth or len(group) < 8 or len(groups) >= 2 * leaves - 1:
+                nodes.append((tree, number, "LEAF", 0, 0.0, 0, 0))
+                continue
+            feature = int(g.rng.integers(features))
+            threshold = float(np.quantile(group[:, feature], g.rng.uniform(0.1, 0.9)))
+            nodes.append((tree, number, "BRANCH_LEQ", feature, threshold, len(groups), len(groups) + 1))
+            groups += [(group[(group[:, feature] <= threshold) == side], level + 1) for side in (True, False)]
+    keys = ("treeids", "nodeids", "modes", "featureids", "values", "truenodeids", "falsenodeids")
+    attributes: dict[str, Any] = {f"nodes_{key}": column for key, column in zip(keys, zip(*nodes))}
+    voting_trees, voters = zip(*(node[:2] for node in nodes if node[2] == "LEAF"))
+    y = g.TreeEnsembleRegressor(g.input("x", g.normal(rows, features)), domain=ML, n_targets=1,
+                                target_treeids=voting_trees, target_nodeids=voters, target_ids=[0] * len(voters),
+                                target_weights=g.normal(len(voters), scale=0.1).tolist(), **attributes)
+    return g.model(y=(y, (F32, [rows, 1])))
+
+
+@workload
+def boosted_trees(g: Builder) -> onnx.ModelProto:
+    """300 trees of depth 6, as XGBoost grows them, on 1,000 rows."""
+    return forest(g, 1000, 300, 64, 6)
+
+
+@workload
+def boosted_trees_one_row(g: Builder) -> onnx.ModelProto:
+    """The same trees on one row, as in a server."""
+    return forest(g, 1, 300, 64, 6)
+
+
+@workload
+def random_forest(g: Builder) -> onnx.ModelProto:
+    """100 uneven trees of about 1,000 leaves, as scikit-learn grows them, on 1,000 rows."""
+    return forest(g, 1000, 100, 1000, 30)
 
 
 def write_case(folder: Path, model: bytes, feeds: dict[str, np.ndarray]) -> None:

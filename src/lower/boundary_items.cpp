@@ -3,6 +3,7 @@
 #include "graph/boundary.h"
 #include "graph/boundary_layout.h"
 #include "lower/sequence.h"
+#include "lower/strings.h"
 
 namespace cleave::lower {
 namespace {
@@ -62,6 +63,10 @@ Exprs results_for(Builder& builder, const Items& outputs) {
     const Form& form = output.form;
     if (form.kind == Kind::Tensor && !form.optional) {
       results.push_back(output.tensor());
+      continue;
+    }
+    if (form.kind == Kind::Strings) {
+      results.push_back(bytes_of_strings(output));
       continue;
     }
     const auto [elements, shapes] = flatten_item(builder, without_flag(output));

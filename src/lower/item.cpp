@@ -54,6 +54,7 @@ Expr Item::tensor() const {
   // This is reported as unsupported, and not as ill-typed. An ill-typed block would be treated as one that no
   // run enters.
   if (form.kind == Kind::Unknown) unsupported("a value's type is unknown");
+  if (form.kind == Kind::Strings) unsupported("strings are not supported here");
   if (form.kind == Kind::AnyRank)
     unsupported("a tensor whose rank depends on the data is not supported here");
   if (form.kind != Kind::Tensor || form.optional) reject("expected a tensor, but found {}", describe(form));
@@ -62,6 +63,8 @@ Expr Item::tensor() const {
 
 Form join(const Item& a, const Item& b, std::int32_t first_inner) {
   if (a.form.kind == Kind::Unknown || b.form.kind == Kind::Unknown) return {Kind::Unknown};
+  if (a.form.kind == Kind::Strings || b.form.kind == Kind::Strings)
+    unsupported("strings are not supported as the result of a branch or a loop");
   const bool a_absent = a.form.kind == Kind::Absent;
   const bool b_absent = b.form.kind == Kind::Absent;
   if (a_absent && b_absent) return {};

@@ -32,6 +32,8 @@ struct Form {
     /// A sequence of any length. parts: all elements as one vector, and a table with a row for each tensor:
     /// where it starts, then its shape.
     Packed,
+    /// A tensor of strings. parts: each one's row in a table, and that table of bytes. See lower/strings.h.
+    Strings,
   };
 
   Kind kind = Kind::Absent;

@@ -11,6 +11,7 @@
 #include "lower/onnx/rules.h"
 #include "lower/packed_constants.h"
 #include "lower/probe_call.h"
+#include "lower/strings.h"
 #include "lower/tvm/rules.h"
 #include "support/error.h"
 
@@ -28,6 +29,7 @@ Items apply_rule(const Rule& rule, Site site) {
   for (std::size_t input = rule.most_inputs; input < site.inputs.size(); ++input) {
     if (site.has(input)) unsupported("input {} is not supported", input);
   }
+  if (std::optional<Items> moved = move_strings(rule, site)) return *std::move(moved);
   if (rule.trait != Rule::kWide) return rule.lower(site).items;
   std::optional<DType> narrow;
   for (Item& input : site.inputs) {

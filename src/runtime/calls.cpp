@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/custom_ops/call.h"
+#include "runtime/routines/library.h"
 #include "support/error.h"
 
 namespace cleave::runtime {
@@ -40,7 +41,7 @@ struct Caller {
     frame.recorder->end(std::move(event));
   }
 
-  void run_routine(const Routine& routine) const {
+  void run_routine(const Routine& routine, Workers& workers) const {
     std::vector<Tensor> inputs;
     for (std::size_t i = 0; i < site.inputs.size(); ++i) {
       // The slot outlives the call, so the tensor need not own its bytes.
@@ -49,7 +50,8 @@ struct Caller {
       inputs.emplace_back(type.dtype, std::move(type.shape), bytes);
     }
     std::vector<Tensor> outputs;
-    on_host([&] { outputs = routine.run(inputs); });
+    const auto* divisible = routine.run.target<routines::Divisible>();
+    on_host([&] { outputs = divisible != nullptr ? divisible->run(inputs, &workers) : routine.run(inputs); });
     if (outputs.size() != site.outputs.size())
       fail_run("gave {} results, not {}", outputs.size(), site.outputs.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -91,8 +93,9 @@ void run_at(const CallSite& site, FunctionRef<void()> work) {
 
 }  // namespace
 
-void run_call(const Call& call, const Program& program, Frame& frame, const Context& context) {
-  run_at(call.site, [&] { Caller{call.site, program, frame, context}.run_routine(*call.routine); });
+void run_call(const Call& call, const Program& program, Frame& frame, Workers& workers,
+              const Context& context) {
+  run_at(call.site, [&] { Caller{call.site, program, frame, context}.run_routine(*call.routine, workers); });
 }
 
 void run_custom_op(const CustomOp& op, const Program& program, Frame& frame, Workers& workers,

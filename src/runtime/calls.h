@@ -6,7 +6,8 @@
 namespace cleave::runtime {
 
 // Each runs its step, and fills the step's output slots. A failure names the step's node.
-void run_call(const Call& call, const Program& program, Frame& frame, const Context& context);
+void run_call(const Call& call, const Program& program, Frame& frame, Workers& workers,
+              const Context& context);
 void run_custom_op(const CustomOp& op, const Program& program, Frame& frame, Workers& workers,
                    const Context& context);
 

@@ -136,7 +136,7 @@ class Scheduler {
 
   void run(const Call& call, const Step& /*step*/) {
     poll();
-    run_call(call, program_, frame_, context_);
+    run_call(call, program_, frame_, workers_, context_);
   }
 
   void run(const CustomOp& op, const Step& /*step*/) {

@@ -6,6 +6,7 @@
 
 #include "formats/document/calls.h"
 #include "formats/document/graphs.h"
+#include "formats/onnx/strings.h"
 #include "graph/defaults.h"
 #include "graph/draft.h"
 #include "support/error.h"
@@ -123,6 +124,16 @@ DraftConstant draft_of(const std::string& key, const Attribute& attribute) {
       [&](const auto&) { return refused; });
 }
 
+/// Returns the strings of a Constant node that holds a vector of them.
+std::optional<std::vector<std::string>> strings_of(const BoundAttributes& attributes) {
+  if (attributes.size() != 1) return std::nullopt;
+  const auto& value = attributes.begin()->second.attribute->value;
+  if (const auto* constant = std::get_if<Constant>(&value))
+    return constant->opaque.empty() ? std::nullopt : strings_in(constant->remark);
+  const auto* list = std::get_if<std::vector<std::string>>(std::get_if<graph::Attribute>(&value));
+  return list != nullptr ? std::optional(*list) : std::nullopt;
+}
+
 DraftConstant read_constant_node(const DraftNode& draft, const BoundAttributes& attributes) {
   if (attributes.size() != 1 || draft.outputs.size() != 1) {
     reject("it has {} attributes and {} outputs, but needs one of each", attributes.size(),
@@ -200,8 +211,19 @@ class Inliner {
     return {context.name(value), declared.type};
   }
 
+  /// No tensor can hold strings, so a vector of them becomes a Constant node.
+  void add_strings(const Name& name, std::vector<std::string> strings, DraftBlock& block) {
+    node_remarks_.push_back(nullptr);
+    DraftNode& added = block.nodes.emplace_back(DraftNode{.node = {.op = "Constant"}, .outputs = {name}});
+    added.node.attributes["value_strings"] = std::move(strings);
+  }
+
   void add_contents(const Block& block, const Context& context, DraftBlock& draft, int depth) {
     for (const Constant& constant : block.constants) {
+      if (auto strings = constant.opaque.empty() ? std::nullopt : strings_in(constant.remark)) {
+        add_strings(context.name(constant.name), *std::move(strings), draft);
+        continue;
+      }
       draft.constants.push_back(
           located("constant '" + constant.name + "'", [&] { return draft_of(constant); }));
       draft.constants.back().name = context.name(constant.name);
@@ -263,6 +285,8 @@ class Inliner {
     }
     const std::string place = fmt::format("node '{}' ({})", draft.node.name, node.op);
     if (is_onnx_ && draft.node.domain.empty() && node.op == "Constant") {
+      if (auto strings = strings_of(attributes); strings && draft.outputs.size() == 1)
+        return add_strings(draft.outputs[0], *std::move(strings), block);
       block.constants.push_back(located(place, [&] { return read_constant_node(draft, attributes); }));
       return;
     }

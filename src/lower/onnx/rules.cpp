@@ -4,6 +4,7 @@
 #include <map>
 
 #include "lower/microsoft/rules.h"
+#include "lower/ml/rules.h"
 #include "lower/onnx/checks.h"
 #include "support/error.h"
 
@@ -15,7 +16,7 @@ std::map<std::string_view, Rule> index_rules() {
   for (const auto family :
        {elementwise_rules, shape_rules, slicing_rules, reduction_rules, window_rules, layer_rules,
         recurrent_rules, attention_rules, resize_rules, sampling_rules, signal_rules, quantized_rules,
-        sequence_rules, ml_rules, host_rules, random_rules, microsoft::all_rules, check_rules}) {
+        sequence_rules, ml::all_rules, host_rules, random_rules, microsoft::all_rules, check_rules}) {
     for (const Rule& rule : family()) table.emplace(rule.op, rule);
   }
   return table;

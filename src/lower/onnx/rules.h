@@ -30,7 +30,6 @@ Rules sampling_rules();
 Rules signal_rules();
 Rules quantized_rules();
 Rules sequence_rules();
-Rules ml_rules();
 Rules host_rules();
 Rules random_rules();
 

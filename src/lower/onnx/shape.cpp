@@ -5,6 +5,7 @@
 #include "lower/formulas/range.h"
 #include "lower/onnx/axis_list.h"
 #include "lower/onnx/rules.h"
+#include "lower/strings.h"
 #include "support/error.h"
 
 namespace cleave::lower::onnx {
@@ -14,6 +15,8 @@ Outputs constant(const Site& s) {
   if (s.has("value_int")) return integer(s.builder, s.integer("value_int"));
   if (s.has("value_ints")) return integers(s.builder, to_shape(s.integers("value_ints")));
   if (s.has("value_float")) return scalar(s.builder, DType::F32, s.real("value_float"));
+  if (s.has("value_strings"))
+    return strings_at(iota(s.builder, std::ssize(s.texts("value_strings"))), s.texts("value_strings"));
   if (!s.has("value_floats")) return s.builder.constant(s.tensor("value"));
   const std::vector<double> values = s.reals("value_floats");
   return s.builder.constant(Tensor::from_doubles(DType::F32, {std::ssize(values)}, values));
@@ -214,7 +217,7 @@ Outputs one_hot(const Site& s) {
 
 Rules shape_rules() {
   return {
-      {"Constant", constant, "value value_float value_floats value_int value_ints"},
+      {"Constant", constant, "value value_float value_floats value_int value_ints value_strings"},
       {"ConstantOfShape", constant_of_shape, "value"},
       {"DepthToSpace", depth_to_space, "blocksize mode"},
       {"Expand", expand},

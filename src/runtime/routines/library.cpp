@@ -6,6 +6,7 @@
 #include <mutex>
 #include <random>
 
+#include "runtime/routines/forest.h"
 #include "runtime/routines/routines.h"
 
 namespace cleave::runtime::routines {
@@ -29,6 +30,13 @@ Outputs run_suppression(Inputs in) {
   Suppression options{in[3].integer_at(0), static_cast<float>(in[4].double_at(0)), {}, flag(in[2])};
   if (in.size() > 5) options.score_threshold = static_cast<float>(in[5].double_at(0));
   return {non_max_suppression(in[0], in[1], options)};
+}
+
+/// The operands are the rows, the four tables of a Forest, the number of targets, and the aggregation.
+Outputs run_forest(Inputs in, Workers* workers) {
+  const Forest forest{
+      in[1], in[2], in[3], in[4], in[5].integer_at(0), static_cast<Aggregation>(in[6].integer_at(0))};
+  return {evaluate_forest(forest, in[0], workers)};
 }
 
 /// The operands after the tokens are: the pool of n-grams; where the n-grams of each length start in it, and
@@ -89,7 +97,9 @@ std::optional<Routine> find(std::string_view name) {
       {"bit_cast",
        [](Inputs in) { return Outputs{Tensor::from_bytes(in[1].dtype(), in[0].shape(), in[0].bytes())}; }},
       {"count_ngrams", ngram_counter()},
+      {"couple_probabilities", [](Inputs in) { return Outputs{couple_probabilities(in[0])}; }},
       {"determinant", [](Inputs in) { return Outputs{determinant(in[0])}; }},
+      {"forest", Divisible{run_forest}},
       // The operands are x, the regions, the pooled shape and the scale.
       {"max_roi_pool",
        [](Inputs in) {

@@ -30,6 +30,10 @@ Tensor accumulate(Accumulation op, const Tensor& x, std::int64_t axis, bool excl
 /// Returns the determinants of the square matrices in the last two axes.
 Tensor determinant(const Tensor& x);
 
+/// Gives the probability of each class, from those of each class against each other one. `pairwise` is
+/// float32[rows, classes, classes], and its diagonals are ignored.
+Tensor couple_probabilities(const Tensor& pairwise);
+
 struct Suppression {
   std::int64_t most_per_class = 0;
   float iou_threshold = 0;
