@@ -126,6 +126,17 @@ typedef struct CleaveRegionFile {
   size_t output_count;
 } CleaveRegionFile;
 
+#define CLEAVE_MOST_INFERRED_AXES 16
+
+/* What an engine knows of an output before it runs. cleave sets every field to unknown first. */
+typedef struct CleaveInferredType {
+  /* This is NumPy's name for the element type, or empty if that is unknown. */
+  char dtype[32];
+  /* The rank and each size are -1 if they are unknown. */
+  int32_t rank;
+  int64_t sizes[CLEAVE_MOST_INFERRED_AXES];
+} CleaveInferredType;
+
 /* Another engine, which runs the regions that are placed on it. Any thread may call it, but the runs of one
  * region never overlap. */
 typedef struct CleaveEngine {
@@ -140,6 +151,9 @@ typedef struct CleaveEngine {
   void (*close)(void* region);
   /* This may be NULL. It is called when nothing needs `context` any more. */
   void (*release)(void* context);
+  /* This may be NULL. If the engine is the "fallback", cleave asks it for the types that the model does not
+   * state, with a file that has those values as its outputs. That file lasts until it returns. */
+  CleaveError* (*infer_types)(void* context, const CleaveRegionFile* file, CleaveInferredType* outputs);
 } CleaveEngine;
 
 /* Makes `device` a name for the engine. If it fails, the context stays the caller's. */
@@ -156,7 +170,8 @@ typedef struct CleaveSource {
   size_t size;
 } CleaveSource;
 
-/* Opens a model or a bundle, with any options. A model is compiled when it is prepared or called. */
+/* Opens a model or a bundle, with any options. It refuses a model with ops that cannot run. A model is
+ * compiled when it is prepared or called. */
 CleaveError* cleave_session_open(const CleaveSource* source, const CleaveOptions* options,
                                  CleaveSession** session);
 void cleave_session_release(CleaveSession* session);

@@ -41,11 +41,12 @@ class Options {
     return *this;
   }
 
-  Options& delegate(const std::string& device, DelegateFactory factory) {
-    auto context = std::make_unique<DelegateFactory>(std::move(factory));
+  Options& delegate(const std::string& device, DelegateFactory factory, TypeInference infer_types = {}) {
+    auto context =
+        std::make_unique<detail::Engine>(detail::Engine{std::move(factory), std::move(infer_types)});
     const CleaveEngine engine = detail::engine_of(context.get());
     detail::check(cleave_options_delegate(handle(), detail::c_text(device), &engine));
-    [[maybe_unused]] const DelegateFactory* handed_over = context.release();
+    [[maybe_unused]] const detail::Engine* handed_over = context.release();
     return *this;
   }
 

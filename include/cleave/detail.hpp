@@ -147,26 +147,48 @@ struct OpenRegion {
   }
 };
 
-/// The engine takes ownership of the factory, and its `release` deletes it.
-inline CleaveEngine engine_of(DelegateFactory* factory) {
+struct Engine {
+  DelegateFactory factory;
+  TypeInference infer_types;
+};
+
+inline RegionFile describe(const CleaveRegionFile& file) {
+  return {file.name, file.path, std::vector<std::string>(file.inputs, file.inputs + file.input_count),
+          std::vector<std::string>(file.outputs, file.outputs + file.output_count)};
+}
+
+inline void write_type(const InferredType& type, CleaveInferredType& to) {
+  type.dtype.copy(to.dtype, sizeof to.dtype - 1);
+  if (!type.shape || type.shape->size() > CLEAVE_MOST_INFERRED_AXES) return;
+  to.rank = static_cast<std::int32_t>(type.shape->size());
+  for (std::size_t axis = 0; axis < type.shape->size(); ++axis) to.sizes[axis] = (*type.shape)[axis];
+}
+
+/// The result takes ownership of `engine`, and its `release` deletes it.
+inline CleaveEngine engine_of(Engine* engine) {
   const auto open = [](void* context, const CleaveRegionFile* file, void** region) {
     return shield([&] {
-      const RegionFile described{file->name, file->path,
-                                 std::vector<std::string>(file->inputs, file->inputs + file->input_count),
-                                 std::vector<std::string>(file->outputs, file->outputs + file->output_count)};
-      Delegate delegate = (*static_cast<DelegateFactory*>(context))(described);
+      Delegate delegate = static_cast<Engine*>(context)->factory(describe(*file));
       *region = new OpenRegion{std::move(delegate), file->input_count, file->output_count};
     });
   };
   const auto run = [](void* region, const DLTensor* inputs, DLManagedTensor** outputs) {
     return shield([&] { static_cast<OpenRegion*>(region)->run(inputs, outputs); });
   };
+  const auto infer_types = [](void* context, const CleaveRegionFile* file, CleaveInferredType* outputs) {
+    return shield([&] {
+      const std::vector<InferredType> types = static_cast<Engine*>(context)->infer_types(describe(*file));
+      for (std::size_t i = 0; i < types.size() && i < file->output_count; ++i)
+        write_type(types[i], outputs[i]);
+    });
+  };
   return {sizeof(CleaveEngine),
-          factory,
+          engine,
           open,
           run,
           [](void* region) { delete static_cast<OpenRegion*>(region); },
-          [](void* context) { delete static_cast<DelegateFactory*>(context); }};
+          [](void* context) { delete static_cast<Engine*>(context); },
+          engine->infer_types ? +infer_types : nullptr};
 }
 
 }  // namespace cleave_v1::detail

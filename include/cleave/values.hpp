@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -169,6 +170,15 @@ struct RegionFile {
 using Delegate = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
 /// cleave calls a factory once for each region that is placed on the factory's device.
 using DelegateFactory = std::function<Delegate(const RegionFile&)>;
+
+/// What an engine knows of an output before it runs. An unknown element type is empty, and an unknown size is
+/// -1.
+struct InferredType {
+  std::string dtype;
+  std::optional<std::vector<std::int64_t>> shape;
+};
+/// A fallback may offer this, to give the types of the outputs of a model that does not state them.
+using TypeInference = std::function<std::vector<InferredType>(const RegionFile&)>;
 
 }  // namespace cleave_v1
 

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cstddef>
+
 #include "capi/boundary.h"
 #include "capi/dlpack.h"
 #include "capi/handles.h"
@@ -45,14 +48,45 @@ std::vector<Tensor> run_region(const CleaveEngine& engine, void* region, std::sp
   return outputs;
 }
 
+/// `file` points into the other members, and into the region.
+struct FileView {
+  explicit FileView(const runtime::DelegatedRegion& region)
+      : inputs(texts_of(region.inputs)),
+        outputs(texts_of(region.outputs)),
+        file{region.name.c_str(), region.file.c_str(), inputs.data(),
+             inputs.size(),       outputs.data(),      outputs.size()} {}
+
+  std::vector<const char*> inputs;
+  std::vector<const char*> outputs;
+  CleaveRegionFile file;
+};
+
+std::vector<graph::Type> infer_output_types(const CleaveEngine& engine,
+                                            const runtime::DelegatedRegion& region) {
+  CleaveInferredType unknown{.rank = -1};
+  std::ranges::fill(unknown.sizes, -1);
+  std::vector<CleaveInferredType> answers(region.outputs.size(), unknown);
+  const FileView view(region);
+  const Activity running(kCallersCode);
+  rethrow(engine.infer_types(engine.context, &view.file, answers.data()));
+  std::vector<graph::Type> types;
+  for (const CleaveInferredType& answer : answers) {
+    graph::Type& type = types.emplace_back();
+    type.dtype =
+        parse_any_dtype(std::string(std::begin(answer.dtype), std::ranges::find(answer.dtype, '\0')));
+    if (answer.rank < 0 || answer.rank > CLEAVE_MOST_INFERRED_AXES) continue;
+    type.shape.emplace();
+    for (const std::int64_t size : std::span(answer.sizes).first(answer.rank))
+      type.shape->push_back(size >= 0 ? graph::Size(size) : graph::Size());
+  }
+  return types;
+}
+
 runtime::Delegate open_region(const SharedEngine& engine, const runtime::DelegatedRegion& described) {
-  const std::vector<const char*> inputs = texts_of(described.inputs);
-  const std::vector<const char*> outputs = texts_of(described.outputs);
-  const CleaveRegionFile file{described.name.c_str(), described.file.c_str(), inputs.data(),
-                              inputs.size(),          outputs.data(),         outputs.size()};
+  const FileView view(described);
   void* opened = nullptr;
   const Activity running(kCallersCode);
-  rethrow(engine->open(engine->context, &file, &opened));
+  rethrow(engine->open(engine->context, &view.file, &opened));
   const std::shared_ptr<void> region(opened, [engine](void* closing) {
     const Activity closes(kCallersCode);
     if (engine->close != nullptr) engine->close(closing);
@@ -76,6 +110,14 @@ void add_engine(CleaveOptions& options, const std::string& device, const CleaveE
   options.session.delegates[device] = [engine](const runtime::DelegatedRegion& region) {
     return open_region(engine, region);
   };
+  options.session.plan.type_inferences.erase(device);
+  if (given.struct_size >= offsetof(CleaveEngine, infer_types) + sizeof(void*) &&
+      given.infer_types != nullptr) {
+    engine->infer_types = given.infer_types;
+    options.session.plan.type_inferences[device] = [engine](const runtime::DelegatedRegion& region) {
+      return infer_output_types(*engine, region);
+    };
+  }
   options.session_option = "delegate";
   engine->release = given.release;  // Only now that nothing can fail.
 }

@@ -49,6 +49,7 @@ constexpr auto kSessionOptions = std::to_array<Option<Running>>({
     {"profile", [](Running& to, Text text) { to.plan.profile = text; }},
     {"memory", [](Running& to, Text text) { to.plan.memory.push_back(text); }},
     {"plugin", [](Running& to, Text text) { to.plugins.push_back(text); }},
+    {"fallback", [](Running& to, Text text) { to.plan.fallback = text; }},
     {"threads", [](Running& to, Text text) { to.threads = parse_positive(text, 1024); }},
     {"timeout", [](Running& to, Text text) { to.timeout.emplace(parse_positive(text, 1e9)); }},
     {"reference", [](Running& to, Text text) { to.reference = truth(text); }},

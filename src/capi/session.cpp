@@ -80,8 +80,9 @@ CleaveSession* new_session(std::shared_ptr<session::Session> session, const Clea
   }
   for (std::size_t i = 0; i < graph.output_names.size(); ++i) {
     if (feeds_state(graph, graph.output_names[i])) continue;
-    describe(handle->outputs.emplace_back(), graph.output_names[i], graph.values[graph.body.results[i]].type,
-             false);
+    const graph::ValueId result = graph.body.results[i];
+    describe(handle->outputs.emplace_back(), graph.output_names[i],
+             plan.types.empty() ? graph.values[result].type : plan.types[result], false);
   }
   return handle.release();
 }

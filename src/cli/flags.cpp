@@ -120,6 +120,8 @@ void add_placement_flags(CLI::App& app, Arguments& to) {
   option(app, "--profile", "FILE", "Plan for the devices that FILE describes", read(to, into(plan.profile)));
   repeatable(option(app, "--memory", "DEVICE=6GiB", "Cap a device's memory", onto(plan.memory)));
   add_plugin_flag(app, to);
+  option(app, "--fallback", "DELEGATE", "Run the ops that cleave lacks on this delegate",
+         into(plan.fallback));
 }
 
 void add_depth_flag(CLI::App& app, Arguments& to) {

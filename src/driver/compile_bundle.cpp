@@ -4,16 +4,21 @@
 
 #include "compile/bundle.h"
 #include "driver/planning.h"
+#include "driver/strings.h"
 #include "graph/verify.h"
+#include "runtime/custom_ops/custom_ops.h"
 #include "support/error.h"
 
 namespace cleave::driver {
 
 CompiledBundle compile_bundle(const Model& model, const session::SessionOptions& options) {
   runtime::Plugins plugins(options.plugins);
-  CompiledBundle compiled{.plan = plan_without_types(model, session::plan_options_of(options), plugins)};
+  CompiledBundle compiled{
+      .plan = plan_without_types(with_byte_axes(model), session::plan_options_of(options), plugins)};
   located(model.path.string(), [&] {
     graph::require_constants(*model.graph);
+    runtime::CustomOps ops(plugins);
+    refuse_string_readers(model, *model.graph, {.custom_ops = &ops});
     bundle::Contents contents = compile::to_bundle(compiled.plan, options, plugins);
     compiled.processor = contents.processor;
     compiled.variant_count = contents.variants.size();

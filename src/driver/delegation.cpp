@@ -1,10 +1,11 @@
 #include "driver/delegation.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
+#include "driver/region_file.h"
+#include "driver/strings.h"
 #include "lower/lower.h"
 #include "partition/extract.h"
 #include "partition/region_order.h"
@@ -12,8 +13,6 @@
 
 namespace cleave::driver {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// Another engine's exceptions are failures of the run, whatever their type.
 template <typename Action>
@@ -27,31 +26,12 @@ auto guarded(const Action& action) {
   }
 }
 
-/// A delegate, and the folder that holds its model.
+/// A delegate, and the file that holds its model.
 class Handover {
  public:
-  Handover() : folder_((fs::temp_directory_path() / "cleave-region-XXXXXX").string()) {
-    if (mkdtemp(folder_.data()) == nullptr) fail_run("cannot make the folder {}", folder_);
-  }
-  Handover(const Handover&) = delete;
-  Handover& operator=(const Handover&) = delete;
-  ~Handover() {
-    delegate_ = nullptr;
-    std::error_code ignored;
-    fs::remove_all(folder_, ignored);
-  }
-
-  void open(const Model& model, const graph::Graph& alone, const std::string& name,
-            const runtime::DelegateFactory& factory) {
-    const formats::Format format = model.format;
-    runtime::DelegatedRegion region{
-        name, fmt::format("{}/model{}", folder_, extension_of(format)), {}, alone.output_names};
-    for (const graph::ValueId input : alone.body.parameters)
-      region.inputs.push_back(alone.values[input].name);
-    formats::Remarks remarks = model.remarks;
-    remarks.optional_inputs.clear();
-    save_model(alone, format, region.file, remarks);
-    delegate_ = guarded([&] { return factory(region); });
+  Handover(const Model& model, const graph::Graph& alone, const std::string& name, formats::Format format,
+           const runtime::DelegateFactory& factory)
+      : file_(model, alone, name, format), delegate_(guarded([&] { return factory(file_.region()); })) {
     if (!delegate_) fail_run("its delegate gave nothing to call");
   }
 
@@ -61,10 +41,21 @@ class Handover {
   }
 
  private:
-  std::string folder_;
+  RegionFile file_;
   std::mutex mutex_;
   runtime::Delegate delegate_;
 };
+
+/// Returns the type in which a delegate must give an output. Strings can only leave the model, as bytes.
+graph::Type crossing_type(const Model& model, const graph::Graph& graph, graph::ValueId output,
+                          const graph::Type& type) {
+  if (type.dtype && !type.sequence && !type.optional) return type;
+  if (holds_strings(model, graph.values[output]) && std::ranges::count(graph.body.results, output) > 0)
+    return {.dtype = DType::U8};
+  unsupported(
+      "its output '{}' is {}, but must be a tensor of a known element type. The model's file can state it",
+      graph.values[output].name, to_string(type));
+}
 
 /// For each node of a delegated region, by id: the region's first node maps to the node that replaces the
 /// region, and the others map to nothing.
@@ -86,6 +77,7 @@ void replace_nodes(graph::Block& block, const Replacements& replacements) {
 }  // namespace
 
 std::shared_ptr<const graph::Graph> delegate_regions(const Model& model, const plan::Plan& plan,
+                                                     const std::optional<std::string>& fallback,
                                                      runtime::Plugins& plugins,
                                                      session::EngineOptions& options) {
   if (std::ranges::none_of(plan.devices,
@@ -98,16 +90,18 @@ std::shared_ptr<const graph::Graph> delegate_regions(const Model& model, const p
     const std::string& device = plan.devices[plan.placements[id++].device];
     const runtime::DelegateFactory factory = plugins.delegate(device);
     if (!factory || region.nodes.empty()) continue;
-    const auto handover = std::make_shared<Handover>();
-    located(fmt::format("region '{}' on {}", region.name, device),
-            [&] { handover->open(model, extract(*plan.graph, types, region), region.name, factory); });
+    const auto handover = located(fmt::format("region '{}' on {}", region.name, device), [&] {
+      for (const graph::ValueId output : region.outputs)
+        graph.values[output].type = crossing_type(model, graph, output, types[output]);
+      return std::make_shared<Handover>(model, extract(*plan.graph, types, region), region.name,
+                                        device == fallback ? fallback_format(model) : model.format, factory);
+    });
     const std::int32_t first = region.nodes.front()->id;
     options.foreign[first] = {device,
                               [handover](std::span<const Tensor> inputs) { return handover->run(inputs); }};
     for (const graph::Node* node : region.nodes) replacements[node->id] = std::nullopt;
     replacements[first] = {
         .id = first, .name = region.name, .op = device, .inputs = region.inputs, .outputs = region.outputs};
-    for (const graph::ValueId output : region.outputs) graph.values[output].type = types[output];
   }
   replace_nodes(graph.body, replacements);
   return std::make_shared<const graph::Graph>(std::move(graph));

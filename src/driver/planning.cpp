@@ -6,6 +6,7 @@
 
 #include "autoplace/describe_workload.h"
 #include "autoplace/placer.h"
+#include "driver/fallback.h"
 #include "driver/sizing.h"
 #include "graph/init.h"
 #include "graph/weights.h"
@@ -105,6 +106,8 @@ class Planner {
     if (!config_.state.empty())
       ordered_.graph =
           std::make_shared<const graph::Graph>(session::with_state(*ordered_.graph, config_.state));
+    if (options.fallback)
+      ordered_.graph = fallback_.emplace(model, ordered_.graph, options, plugins, ops_).graph();
   }
 
   plan::Plan plan_to_show() { return account(decide(surveyed_draft()), is_small(*model_.graph)); }
@@ -146,6 +149,7 @@ class Planner {
     plan::Draft draft =
         plan::apply_rules(ordered_.graph, std::move(types), config_, machine_,
                           options_.depth ? options_.depth : model_.depth, std::move(ordered_.effects));
+    if (fallback_) fallback_->claim(draft);
     warn_of_unshared_resources(*ordered_.graph, ops_, draft.plan.warnings);
     return draft;
   }
@@ -225,6 +229,7 @@ class Planner {
   plan::Machine machine_;
   plan::MemoryLimits limits_;
   std::optional<plan::Calls> calls_;
+  std::optional<Fallback> fallback_;
 };
 
 }  // namespace

@@ -6,8 +6,8 @@
 
 namespace cleave::lower {
 
-/// Lowers a node to a call of `routine`. The outputs have the types that `values` states, and the routine
-/// decides each size that is not a number there.
+/// Lowers a node to a call of `routine`. The outputs are tensors of the element types that `values` states.
+/// The routine decides each rank that is not stated there, and each size that is not a number.
 Items lower_foreign(const Site& site, const Routine& routine, std::span<const graph::Value> values);
 
 }  // namespace cleave::lower

@@ -40,8 +40,8 @@ class Survey final : public Lowering {
     for (const auto& [value, shape] : shapes_)
       std::ranges::transform(shape, formulas[value].shape->begin(),
                              [&](const Dim& size) { return formula(size); });
-    return {std::move(types_), std::move(flops_), std::move(estimates_), std::move(formulas),
-            std::move(decided_)};
+    return {std::move(types_),   std::move(flops_),   std::move(estimates_),
+            std::move(formulas), std::move(decided_), std::move(refusals_)};
   }
 
  private:
@@ -195,6 +195,16 @@ class Survey final : public Lowering {
     return outputs;
   }
 
+  /// Applies the rule of an operation that has just failed again, to hear its reason.
+  void note_refusal(const graph::Node& node, const Items& inputs) {
+    try {
+      ir::Scope scope;
+      builder().within(scope, [&] { Lowering::apply(node, inputs); });
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::Unsupported) refusals_[node.id] = error.what();
+    }
+  }
+
   Items apply(const graph::Node& node, Items inputs) override {
     reached_[node.id] = true;
     decided_.erase(node.id);
@@ -206,6 +216,7 @@ class Survey final : public Lowering {
     const std::optional<Items> lowered = known ? apply_and_count(node, inputs) : std::nullopt;
     Items outputs = lowered.value_or(Items(node.outputs.size(), unknown()));
     if (!known && !node.blocks.empty()) try_guess(node, stand_ins(node, inputs, 0, 1, true));
+    if (known && !lowered && node.blocks.empty() && guesses_ == 0) note_refusal(node, inputs);
     if (!lowered) guess_dtypes(node, inputs);
     visit_unfinished_blocks(node, known && !lowered);
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
@@ -223,6 +234,7 @@ class Survey final : public Lowering {
   /// These are the shapes from which the types were spelt.
   std::map<graph::ValueId, Shape> shapes_;
   std::map<std::int32_t, bool> decided_;
+  std::map<std::int32_t, std::string> refusals_;
   std::vector<std::optional<double>> flops_ = std::vector<std::optional<double>>(graph().node_count);
   std::vector<std::optional<double>> estimates_ = flops_;
   std::vector<bool> reached_ = std::vector<bool>(graph().node_count);

@@ -34,19 +34,13 @@ std::string what_is_missing(const graph::Graph& graph) {
 void refuse_unsupported(const graph::Graph& graph, const Options& options) {
   std::map<std::string, std::string> first_uses;
   graph::for_each_node(graph.body, [&](const graph::Node& node) {
-    if (node.control != graph::Control::None || options.is_foreign(node)) return;
-    const std::string op = node.domain.empty() ? node.op : node.domain + "." + node.op;
-    const Rule* rule = find_rule(graph, node);
-    const std::optional<std::string_view> custom = custom_attributes(node, options);
-    if (rule == nullptr && !custom) return void(first_uses.emplace(op, node.name));
-    for (const auto& attribute : node.attributes) {
-      if (accepts_attribute(custom ? *custom : rule->attributes, attribute.first)) continue;
-      first_uses.emplace(fmt::format("{} with attribute '{}'", op, attribute.first), node.name);
-    }
+    for (const std::string& part : unsupported_parts(graph, node, options))
+      first_uses.emplace(part, node.name);
   });
   if (first_uses.empty()) return;
   unsupported(
-      "unsupported ops: {}. {}A plugin can supply them: see --plugin{}",
+      "unsupported ops: {}. {}Another engine can run them (see --fallback), or a plugin can supply them "
+      "(see --plugin){}",
       cleave::join(first_uses, ", ",
                    [](const auto& use) { return fmt::format("{} (node '{}')", use.first, use.second); }),
       graph.dialect == graph::Dialect::Aten ? kDecompose : "", what_is_missing(graph));
@@ -71,6 +65,21 @@ Items enter_main(Lowering& lowering, const graph::Graph& graph, const Options& o
 }
 
 }  // namespace
+
+std::vector<std::string> unsupported_parts(const graph::Graph& graph, const graph::Node& node,
+                                           const Options& options) {
+  if (node.control != graph::Control::None || options.is_foreign(node)) return {};
+  const std::string op = node.domain.empty() ? node.op : node.domain + "." + node.op;
+  const Rule* rule = find_rule(graph, node);
+  const std::optional<std::string_view> custom = custom_attributes(node, options);
+  if (rule == nullptr && !custom) return {op};
+  std::vector<std::string> parts;
+  for (const auto& attribute : node.attributes) {
+    if (!accepts_attribute(custom ? *custom : rule->attributes, attribute.first))
+      parts.push_back(fmt::format("{} with attribute '{}'", op, attribute.first));
+  }
+  return parts;
+}
 
 void require_supported(const graph::Graph& graph, const Options& options) {
   refuse_unsupported(graph, options);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "graph/boundary.h"
@@ -50,6 +51,10 @@ struct Options {
 /// says. One error names all the unsupported ops. An ill-typed block fails only the runs that enter it.
 ir::Function lower(const graph::Graph& graph, const Options& options);
 
+/// Names what cleave lacks of a node, as far as that shows without its inputs: its op, or some attributes.
+std::vector<std::string> unsupported_parts(const graph::Graph& graph, const graph::Node& node,
+                                           const Options& options);
+
 /// Rejects a graph whose ops, attributes or constants rule out any run. One error names all such ops.
 void require_supported(const graph::Graph& graph, const Options& options);
 
@@ -73,6 +78,8 @@ struct Findings {
   std::vector<graph::Type> formulas;
   /// This holds the predicate of each If, by node id, that sizes and constants decide.
   std::map<std::int32_t, bool> decided;
+  /// This says why an operation was refused as unsupported, by its node's id.
+  std::map<std::int32_t, std::string> refusals;
 };
 
 /// These are the types that some values had in one call.

@@ -23,7 +23,7 @@ namespace {
 void reject_compiler_options(const SessionOptions& options) {
   const plan::PlanOptions& plan = options.plan;
   if (plan.config || plan.config_json || plan.depth || plan.device || !plan.places.empty() || plan.profile ||
-      !plan.memory.empty() || !options.delegates.empty())
+      !plan.memory.empty() || plan.fallback || !options.delegates.empty())
     reject(
         "a bundle's devices and state were fixed when it was compiled; give such options to `cleave "
         "compile`");

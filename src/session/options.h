@@ -20,6 +20,8 @@ struct SessionOptions {
   int threads = 0;
   /// Uses the interpreter, and no device.
   bool reference = false;
+  /// Refuses the ops that cannot run when the session opens, and not in its first call.
+  bool checks_ops = false;
   /// Checks when the session opens that the model can run, and compiles for all open sizes in the first call.
   bool any_size = false;
   /// Compiles in the counters that `Session::stats` needs.

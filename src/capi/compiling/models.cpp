@@ -22,8 +22,10 @@ driver::Model load_source(const std::optional<FileBytes>& bytes, const char* pat
 }
 
 CleaveSession* start_session(const driver::Model& model, const CleaveOptions& options) {
-  return new_session(std::make_shared<session::Session>(driver::open_session(model, options.session)),
-                     options, model.warnings);
+  session::SessionOptions checking = options.session;
+  checking.checks_ops = true;
+  return new_session(std::make_shared<session::Session>(driver::open_session(model, checking)), options,
+                     model.warnings);
 }
 
 CleavePlan* new_plan(const driver::Model& model, driver::Placed made) {

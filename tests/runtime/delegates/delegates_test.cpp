@@ -86,6 +86,19 @@ TEST(Delegate, RunsAnOpThatCleaveLacks) {
   EXPECT_EQ(call(session, {1, 2}), (Numbers{-2, -4}));
 }
 
+TEST(Delegate, AsTheFallbackGetsOnlyTheOpsThatCleaveLacks) {
+  const Scratch scratch;
+  const Model model = load_model(scratch.write("model.json", R"({"format": "cleave", "functions": {"main": {
+      "inputs": [{"name": "x", "dtype": "float32", "shape": ["n", 2]}],
+      "nodes": [{"op": "Relu", "inputs": ["x"], "outputs": ["r"]},
+                {"op": "Mystery", "inputs": ["r"], "outputs": [{"name": "y", "dtype": "float32"}]}], "outputs": ["y"]}}})"));
+  session::Session session =
+      open_session(model, {.plan = {.fallback = "negator"}, .plugins = {NEGATOR_PLUGIN}});
+  EXPECT_EQ(session.plan().placements.at(1).reason, "fallback: cleave lacks Mystery");
+  EXPECT_EQ(session.run(std::vector{floats({1, 2}, {3, -2})})[0].shape(), (Extents{1, 2}));
+  EXPECT_EQ(call(session, {3, -2}), (Numbers{-3, 0}));
+}
+
 TEST(Delegate, InAPluginFailsWithItsRegionsNameAndCanBeCalledAgain) {
   session::Session session =
       open_session(gate(), {.plan = {.places = {"main.if0.then=negator"}}, .plugins = {NEGATOR_PLUGIN}});
