@@ -9,7 +9,7 @@ endif()
 # With this folder's parent in PYTHONPATH, the build tree is the package, laid out as the wheel is.
 set(package ${PROJECT_BINARY_DIR}/python/cleave)
 file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS cleave/*.py cleave/*.pyi cleave/py.typed)
+file(GLOB modules CONFIGURE_DEPENDS cleave/*.py cleave/*.pyi cleave/py.typed cleave/onnxruntime)
 foreach(target IN LISTS modules ITEMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   get_filename_component(name ${target} NAME)
   file(CREATE_LINK ${target} ${package}/${name} SYMBOLIC)

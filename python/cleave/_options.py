@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from cleave import _native
+from cleave import _fallback, _native
 from cleave._arrays import Array
 from cleave._error import Error
 from cleave._source import File, absolute
@@ -49,6 +49,7 @@ class Options(TypedDict, total=False):
     memory: Mapping[str, int | str] | None
     plugins: File | Sequence[File] | None
     delegates: Mapping[str, DelegateFactory] | None
+    fallback: str | None
     threads: int | None
     timeout: float | None
     reference: bool | None
@@ -76,7 +77,11 @@ class Settings:
         for name, value in self.constants.items():
             _native.fix_input(options, name, value)
         for name, factory in self.delegates.items():
-            _native.add_delegate(options, name, _opener(factory))
+            _native.add_delegate(options, name, _opener(factory), None)
+        texts = dict(self.texts)
+        if texts.get("fallback") == _fallback.NAME and _fallback.NAME not in self.delegates:
+            engine = _fallback.OnnxRuntime(int(texts.get("threads", 0)))
+            _native.add_delegate(options, _fallback.NAME, engine.open, engine.infer_types)
         return options
 
 

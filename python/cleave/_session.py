@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Unpack
 
 from cleave import _native
 from cleave._arrays import Array
-from cleave._error import Error
+from cleave._error import Error, in_python_terms
 from cleave._options import Options, Settings, settings_of
 from cleave._source import Model, Source, source_of
 
@@ -34,7 +34,7 @@ class Stream:
     def run(self, inputs: Mapping[str, Any], outputs: Iterable[str] | None = None, *,
             out: Mapping[str, Any] | None = None) -> dict[str, Array]:
         """As `Session.run`. A call that fails leaves the state as it was."""
-        return _native.run_stream(self._handle, inputs, out, _names(outputs))
+        return _native.run_stream(self._handle, inputs, out, _names(outputs), None)
 
     def iterate(self, inputs: Mapping[str, Any], value: str) -> Generator[Array, None, None]:
         """As `Session.iterate`. The state advances only if the run comes to its end."""
@@ -55,14 +55,14 @@ class Stream:
 class Session:
     """A model or a bundle that is ready to be called, by several threads at once.
 
-    A model is compiled by `prepare`, or else in the first call. A pickle holds the model and the options, but no
-    compiled code and no state.
+    A model with ops that cannot run is refused at once. It is compiled by `prepare`, or else in the first call. A
+    pickle holds the model and the options, but no compiled code and no state.
     """
 
     inputs: list[Value]
     outputs: list[Value]
 
-    def __init__(self, model: Model, **options: Unpack[Options]) -> None:
+    def __init__(self, model: Model | Source, **options: Unpack[Options]) -> None:
         self.__setstate__((source_of(model), settings_of(options)))
         warn(_native.session_warnings(self._handle))
 
@@ -74,7 +74,7 @@ class Session:
         that `out` names are written to its arrays instead, and those that feed the state are left out. The GIL is
         released, and Ctrl-C stops the run. If `outputs` lists names, only those are computed.
         """
-        return _native.run_session(self._handle, inputs, out, _names(outputs))
+        return _native.run_session(self._handle, inputs, out, _names(outputs), None)
 
     def prepare(self, outputs: Iterable[str] | None = None) -> None:
         """Compiles now for every size that the model leaves open, for calls that ask for these outputs or for all."""
@@ -124,4 +124,4 @@ def _values(iteration: _native._Iteration) -> Generator[Array, None, None]:
 def warn(messages: Iterable[str]) -> None:
     """They are blamed on the line that called this function's caller."""
     for message in messages:
-        warnings.warn(f"cleave: {message}", RuntimeWarning, stacklevel=3)
+        warnings.warn(f"cleave: {in_python_terms(message)}", RuntimeWarning, stacklevel=3)

@@ -41,7 +41,9 @@ class Source:
         return Source(self.path, Path(self.path).read_bytes())
 
 
-def source_of(model: Model) -> Source:
+def source_of(model: Model | Source) -> Source:
+    if isinstance(model, Source):
+        return model
     if isinstance(model, str | os.PathLike):
         path = absolute(model)
         return Source(path, stamp=_stamp(path))

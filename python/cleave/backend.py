@@ -15,8 +15,8 @@ from onnx.backend import base
 
 from cleave._error import Error
 from cleave._native import devices
-from cleave._onnxruntime import InferenceSession
 from cleave._options import Options
+from cleave.onnxruntime import InferenceSession
 
 
 class BackendRep(base.BackendRep):

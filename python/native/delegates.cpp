@@ -47,10 +47,28 @@ std::vector<Tensor> run_region(PyObject* function, std::span<const Tensor> input
   return outputs;
 }
 
-Delegate open_region(PyObject* open, const RegionFile& region) {
+Object call_with_region(PyObject* function, const RegionFile& region) {
   const Object path(PyUnicode_DecodeFSDefault(region.path.c_str()));
-  Object function = call(open, str(region.name).get(), path.get(), list(region.inputs, str).get(),
-                         list(region.outputs, str).get());
+  return call(function, str(region.name).get(), path.get(), list(region.inputs, str).get(),
+              list(region.outputs, str).get());
+}
+
+std::vector<InferredType> infer_region(PyObject* infer, const RegionFile& region) {
+  std::vector<InferredType> types;
+  for (const Object& pair : elements_of(call_with_region(infer, region).get())) {
+    const std::vector<Object> parts = elements_of(pair.get());
+    InferredType& type = types.emplace_back(InferredType{std::string(text_of(parts.at(0).get()))});
+    if (parts.at(1).get() == Py_None) continue;
+    type.shape.emplace();
+    for (const Object& size : elements_of(parts[1].get()))
+      type.shape->push_back(PyLong_AsLongLong(size.get()));
+    if (PyErr_Occurred() != nullptr) throw Raised{};
+  }
+  return types;
+}
+
+Delegate open_region(PyObject* open, const RegionFile& region) {
+  Object function = call_with_region(open, region);
   return [function = share(std::move(function))](std::span<const Tensor> inputs) {
     return in_python([&] { return run_region(function.get(), inputs); });
   };
@@ -61,6 +79,13 @@ Delegate open_region(PyObject* open, const RegionFile& region) {
 DelegateFactory factory_of(Object open) {
   return [open = share(std::move(open))](const RegionFile& region) {
     return in_python([&] { return open_region(open.get(), region); });
+  };
+}
+
+TypeInference inference_of(Object infer) {
+  if (infer.get() == Py_None) return {};
+  return [infer = share(std::move(infer))](const RegionFile& region) {
+    return in_python([&] { return infer_region(infer.get(), region); });
   };
 }
 

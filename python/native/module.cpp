@@ -50,8 +50,9 @@ Object fix_input(PyObject* options, PyObject* name, PyObject* value) {
   return none();
 }
 
-Object add_delegate(PyObject* options, PyObject* name, PyObject* open) {
-  unwrap<Options>(options).delegate(string_of(name), factory_of(Object(Py_NewRef(open))));
+Object add_delegate(PyObject* options, PyObject* name, PyObject* open, PyObject* infer) {
+  unwrap<Options>(options).delegate(string_of(name), factory_of(Object(Py_NewRef(open))),
+                                    inference_of(Object(Py_NewRef(infer))));
   return none();
 }
 
@@ -137,15 +138,30 @@ auto interruptibly(const Action& action) {
   }
 }
 
-/// Of a Session or a Stream.
+Object new_switch() { return wrap(std::stop_source()); }
+
+Object throw_switch(PyObject* handle) {
+  without_gil([&source = unwrap<std::stop_source>(handle)] { source.request_stop(); });
+  return none();
+}
+
+/// Of a Session or a Stream. `stop` is None, or a switch that ends the run as Ctrl-C does.
 template <typename T>
-Object run(PyObject* handle, PyObject* inputs, PyObject* buffers, PyObject* outputs) {
+Object run(PyObject* handle, PyObject* inputs, PyObject* buffers, PyObject* outputs, PyObject* stop) {
   const T& runner = unwrap<T>(handle);
   const Tensors given = tensors_of(inputs);
   RunOptions options{.buffers = buffers == Py_None ? Tensors() : tensors_of(buffers, Access::Write),
                      .outputs = names_of(outputs)};
+  const std::stop_token switched =
+      stop == Py_None ? std::stop_token() : unwrap<std::stop_source>(stop).get_token();
   return dict_of(interruptibly([&](const std::stop_token& cancel) {
     options.cancel = cancel;
+    if (!switched.stop_possible()) return runner.run(given, options);
+    std::stop_source either;
+    const auto forward = [&] { either.request_stop(); };
+    const std::stop_callback on_interrupt(cancel, forward);
+    const std::stop_callback on_switch(switched, forward);
+    options.cancel = either.get_token();
     return runner.run(given, options);
   }));
 }
@@ -231,6 +247,8 @@ PyMethodDef methods[] = {method<version_text>("version"),
                          method<text<Session, &Session::stats>>("stats"),
                          method<text<Session, &Session::trace>>("trace"),
                          method<prepare>("prepare"),
+                         method<new_switch>("switch"),
+                         method<throw_switch>("throw_switch"),
                          method<run<Session>>("run_session"),
                          method<new_stream>("stream"),
                          method<run<Stream>>("run_stream"),

@@ -124,7 +124,7 @@ class Settings(FolderCase):
         assert_same(generate(session), tiny.greedy(PROMPTS, 8))
         with self.assertRaisesRegex(cleave.Error, "no model.onnx with the suffix 'q4'.*model_small.onnx"):
             cleave.Session(self.folder, suffix="q4")
-        with self.assertRaisesRegex(cleave.Error, "is a file, but --suffix"):
+        with self.assertRaisesRegex(cleave.Error, "is a file, but `suffix=`"):
             cleave.Session(self.folder / "model_small.onnx", suffix="small")
 
 

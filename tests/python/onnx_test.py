@@ -110,6 +110,8 @@ class ImportOrder(unittest.TestCase):
                         module.checker.check_model(module.load(model), full_check=True)
                     elif name == "torch":
                         assert (module.ones(99, 99) @ module.ones(99)).sum() == 99 * 99
+                    elif name == "numba":
+                        assert module.njit(lambda x: 2 * x)(21) == 42
                     else:
                         assert abs(module.InferenceSession(model).run(None, feed)[0].sum() - 1) < 1e-4
                 print("done")""", CNN, *order)
@@ -118,9 +120,9 @@ class ImportOrder(unittest.TestCase):
     def test_with_onnx(self) -> None:
         self.check("onnx")
 
-    @needs("onnxruntime", "torch")
-    def test_with_onnx_runtime_and_torch(self) -> None:
-        self.check("onnx", "onnxruntime", "torch")
+    @needs("onnxruntime", "torch", "numba")
+    def test_with_onnx_runtime_torch_and_numba(self) -> None:
+        self.check("onnx", "onnxruntime", "torch", "numba")
 
 
 @needs("silero_vad", "torch", "onnxruntime")

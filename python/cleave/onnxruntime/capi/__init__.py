@@ -1,0 +1,1 @@
+"""These modules have the names under which programs find ONNX Runtime's exceptions and classes."""
