@@ -7,6 +7,7 @@ option(CLEAVE_WERROR "Treat warnings as errors" OFF)
 option(CLEAVE_SANITIZE "Build with ASan and UBSan, and with the fuzzers. Needs Clang" OFF)
 
 include(cmake/Settings.cmake)
+include(cmake/Requirements.cmake)
 include(cmake/Layers.cmake)
 
 # Data moves one way: a layer includes only layers listed before it. tests/layers checks that.

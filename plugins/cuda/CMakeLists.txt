@@ -16,3 +16,7 @@ target_link_libraries(cleave_nvrtc INTERFACE ${CLEAVE_NVRTC})
 target_link_options(cleave_nvrtc INTERFACE LINKER:--disable-new-dtags)
 
 cleave_plugin(cuda cleave_nvrtc ${CMAKE_DL_LIBS})
+if(SKBUILD)
+  # The extra `cuda` installs NVIDIA's libraries here, in a package beside cleave's.
+  set_target_properties(cleave_plugin_cuda PROPERTIES INSTALL_RPATH $ORIGIN/../../../nvidia/cu13/lib)
+endif()

@@ -5,18 +5,24 @@
 #include <sstream>
 #include <utility>
 
+#include "runtime/plugins.h"
 #include "support/error.h"
 #include "support/subprocess.h"
 
 namespace cleave::draw {
 namespace {
 
+/// A wheel brings a `dot` of its own, which lies beside the plugins.
+std::string find_dot() {
+  if (const auto bundled = runtime::seek_file("dot")) return bundled->string();
+  std::error_code absent;
+  return std::filesystem::exists(CLEAVE_DOT, absent) ? CLEAVE_DOT : "dot";
+}
+
 /// Graphviz runs as a program, because its library loses part of the memory of each layout.
 std::string run_dot(const std::string& dot, const std::string& format, std::vector<std::string> words = {}) {
-  std::error_code absent;
   // Its warnings are about layout, and of no use to our users.
-  words.insert(words.begin(),
-               {std::filesystem::exists(CLEAVE_DOT, absent) ? CLEAVE_DOT : "dot", "-q", "-T" + format});
+  words.insert(words.begin(), {find_dot(), "-q", "-T" + format});
   std::optional<ProgramResult> result = run_program(std::move(words), dot);
   if (!result) unsupported("drawing needs Graphviz's program `dot`. Install graphviz, or write .dot");
   if (result->errors.find("not recognized") != std::string::npos)

@@ -49,14 +49,6 @@ std::vector<fs::path> plugin_folders() {
   return folders;
 }
 
-std::optional<fs::path> seek_file(const std::string& name) {
-  for (const fs::path& folder : plugin_folders()) {
-    std::error_code unreadable;
-    if (fs::path file = folder / name; fs::exists(file, unreadable)) return file;
-  }
-  return std::nullopt;
-}
-
 fs::path find_file(const std::string& name) {
   if (std::optional<fs::path> file = seek_file(name)) return *std::move(file);
   reject("there is no {} in {}. Build it, or add its folder to CLEAVE_PLUGIN_PATH", name,
@@ -134,6 +126,14 @@ std::string in_full(std::string_view device) {
 }
 
 }  // namespace
+
+std::optional<fs::path> seek_file(const std::string& name) {
+  for (const fs::path& folder : plugin_folders()) {
+    std::error_code unreadable;
+    if (fs::path file = folder / name; fs::exists(file, unreadable)) return file;
+  }
+  return std::nullopt;
+}
 
 Plugins::Plugins(std::span<const std::string> requested) {
   for (const std::string_view name : kDevicePlugins)

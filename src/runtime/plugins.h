@@ -28,6 +28,9 @@ struct PluginOp {
   const CleaveOp* op = nullptr;
 };
 
+/// Looks for a file of this name in the folders that hold the plugins.
+std::optional<std::filesystem::path> seek_file(const std::string& name);
+
 /// The plugins of one session. Any thread may call it.
 ///
 /// The plugin NAME is the first `NAME.so` in the folders of CLEAVE_PLUGIN_PATH, and then in `../lib/cleave`

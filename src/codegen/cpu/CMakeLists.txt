@@ -1,4 +1,3 @@
-set(CLEAVE_LLVM_VERSION 19 CACHE STRING "The major version of LLVM to build with")
 find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-${CLEAVE_LLVM_VERSION})
 find_package(Threads REQUIRED)
 
