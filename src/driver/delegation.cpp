@@ -46,11 +46,20 @@ class Handover {
   runtime::Delegate delegate_;
 };
 
+/// Returns whether the region gives this output to the model's caller, and to no node.
+bool is_only_returned(const graph::Graph& graph, const partition::Region& region, graph::ValueId output) {
+  const auto reads_it = [&](const graph::Node& node) {
+    return std::ranges::count(reads_of(node), output) > 0 && std::ranges::count(region.nodes, &node) == 0;
+  };
+  return std::ranges::count(graph.body.results, output) > 0 &&
+         std::ranges::none_of(graph.body.nodes, reads_it);
+}
+
 /// Returns the type in which a delegate must give an output. Strings can only leave the model, as bytes.
-graph::Type crossing_type(const Model& model, const graph::Graph& graph, graph::ValueId output,
-                          const graph::Type& type) {
+graph::Type crossing_type(const Model& model, const graph::Graph& graph, const partition::Region& region,
+                          graph::ValueId output, const graph::Type& type) {
   if (type.dtype && !type.sequence && !type.optional) return type;
-  if (holds_strings(model, graph.values[output]) && std::ranges::count(graph.body.results, output) > 0)
+  if (holds_strings(model, graph.values[output]) && is_only_returned(graph, region, output))
     return {.dtype = DType::U8};
   unsupported(
       "its output '{}' is {}, but must be a tensor of a known element type. The model's file can state it",
@@ -92,7 +101,7 @@ std::shared_ptr<const graph::Graph> delegate_regions(const Model& model, const p
     if (!factory || region.nodes.empty()) continue;
     const auto handover = located(fmt::format("region '{}' on {}", region.name, device), [&] {
       for (const graph::ValueId output : region.outputs)
-        graph.values[output].type = crossing_type(model, graph, output, types[output]);
+        graph.values[output].type = crossing_type(model, *plan.graph, region, output, types[output]);
       return std::make_shared<Handover>(model, extract(*plan.graph, types, region), region.name,
                                         device == fallback ? fallback_format(model) : model.format, factory);
     });

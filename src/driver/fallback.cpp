@@ -1,6 +1,7 @@
 #include "driver/fallback.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -29,15 +30,11 @@ std::vector<const Node*> operations_in(const Node& node) {
   return partition::operations_of({.nodes = {&node}});
 }
 
-std::vector<ValueId> untyped_outputs(const Region& region, const std::vector<graph::Type>& types) {
-  std::vector<ValueId> values;
-  for (const Node* node : region.nodes) {
-    for (const ValueId output : node->outputs) {
-      if (output != graph::kNoValue && !types[output].sequence &&
-          (!types[output].dtype || !types[output].shape))
-        values.push_back(output);
-    }
-  }
+std::vector<ValueId> untyped_outputs(const Node& node, const std::vector<graph::Type>& types) {
+  std::vector<ValueId> values = node.outputs;
+  std::erase_if(values, [&](ValueId value) {
+    return value == graph::kNoValue || types[value].sequence || (types[value].dtype && types[value].shape);
+  });
   return values;
 }
 
@@ -179,30 +176,64 @@ void Fallback::survey() {
   });
 }
 
-// The regions come in the order in which they run, so each one's inputs have their types when it is saved.
+// cleave often knows more than the delegate about the nodes in between, so each question stops where cleave
+// could go on from the answer.
+Region Fallback::next_question(const Region& region, const std::set<ValueId>& asked) const {
+  Region question{.name = region.name};
+  std::set<ValueId> made;
+  std::set<ValueId> awaited;
+  for (const Node* node : region.nodes) {
+    const std::vector<ValueId> outputs = untyped_outputs(*node, findings_.types);
+    std::vector<ValueId> reads = graph::reads_of(*node);
+    const auto is_awaited = [&](ValueId value) { return awaited.contains(value); };
+    const auto is_opaque = [&](ValueId value) {
+      return asked.contains(value) && !findings_.types[value].dtype;
+    };
+    const bool is_theirs = lacking_.contains(node->id) || std::ranges::any_of(reads, is_opaque);
+    const bool waits = std::ranges::any_of(reads, is_awaited);
+    std::erase_if(reads,
+                  [&](ValueId value) { return made.contains(value) || graph_->values[value].constant; });
+    const bool is_ready = is_theirs && !outputs.empty() && std::ranges::none_of(reads, is_awaited);
+    for (const ValueId output : outputs) {
+      if (asked.contains(output) || !(is_ready || waits)) continue;
+      awaited.insert(output);
+      if (is_ready) question.outputs.push_back(output);
+    }
+    if (!is_ready) continue;
+    question.nodes.push_back(node);
+    made.insert(node->outputs.begin(), node->outputs.end());
+    for (const ValueId value : reads) {
+      if (std::ranges::count(question.inputs, value) == 0) question.inputs.push_back(value);
+    }
+  }
+  return question;
+}
+
+// The regions come in the order in which they run, so the inputs of each have their types by its turn.
 void Fallback::ask_for_types(const plan::TypeInference& infer) {
   if (lacking_.empty()) return;
-  const std::shared_ptr<const graph::Graph> original = graph_;
-  const auto typed = std::make_shared<graph::Graph>(*original);
+  const auto typed = std::make_shared<graph::Graph>(*graph_);
   graph_ = typed;
-  for (Region region : partition::partition(*original).regions) {
-    region.outputs = untyped_outputs(region, findings_.types);
-    const auto is_lacking = [&](const Node* node) { return lacking_.contains(node->id); };
-    if (region.outputs.empty() || std::ranges::none_of(region.nodes, is_lacking)) continue;
-    std::vector<graph::Type> types;
+  std::set<ValueId> asked;
+  const auto ask = [&](const Region& question) {
+    if (question.outputs.empty()) return false;
+    const RegionFile file(model_, extract(*typed, findings_.types, question), question.name,
+                          fallback_format(model_));
+    for (std::size_t i = 0; const graph::Type& type : infer(file.region())) {
+      if (type.dtype) typed->values[question.outputs.at(i)].type = type;
+      ++i;
+    }
+    asked.insert(question.outputs.begin(), question.outputs.end());
+    return true;
+  };
+  const partition::Partition regions = partition::partition(*typed);
+  for (const Region& region : regions.regions) {
     try {
-      const RegionFile file(model_, extract(*original, findings_.types, region), region.name,
-                            fallback_format(model_));
-      types = infer(file.region());
+      while (ask(next_question(region, asked))) survey();
     } catch (const Error& error) {
-      // The delegate may lack an op that cleave has. It then gets the readers of the untyped values too.
+      // The delegate then gets the readers of the untyped values too. Opening them reports a real obstacle.
       if (error.kind() == ErrorKind::Interrupted) throw;
-      continue;
     }
-    for (std::size_t i = 0; i < types.size(); ++i) {
-      if (types[i].dtype) typed->values[region.outputs.at(i)].type = types[i];
-    }
-    survey();
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "driver/model.h"
@@ -30,6 +31,10 @@ class Fallback {
 
  private:
   void survey();
+  /// Returns the region's nodes about whose outputs the delegate can be asked next. It has no outputs if
+  /// there is nothing new to ask.
+  partition::Region next_question(const partition::Region& region,
+                                  const std::set<graph::ValueId>& asked) const;
   void ask_for_types(const plan::TypeInference& infer);
 
   const Model& model_;

@@ -14,8 +14,10 @@ constexpr int kMostForeignAxes = 6;
 Routine with_flat_outputs(Routine routine, std::vector<bool> is_flat) {
   routine.run = [run = std::move(routine.run), is_flat = std::move(is_flat)](std::span<const Tensor> inputs) {
     std::vector<Tensor> parts;
-    for (std::size_t i = 0; const Tensor& output : run(inputs)) {
-      if (i >= is_flat.size() || !is_flat[i++]) {
+    const std::vector<Tensor> outputs = run(inputs);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const Tensor& output = outputs[i];
+      if (i >= is_flat.size() || !is_flat[i]) {
         parts.push_back(output);
         continue;
       }

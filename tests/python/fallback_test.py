@@ -65,6 +65,12 @@ class AnyDelegate(unittest.TestCase):
             built = model([node("Shape", "words", "y")], [tensor("words", shape, STRING)], [tensor("y", None, INT64)])
             self.assertRaisesRegex(cleave.Error, r"'words' is a tensor\(string\)", cleave.InferenceSession, built)
 
+    def test_cleave_does_not_read_a_delegates_strings_as_bytes(self) -> None:
+        built = model([node("Cast", "x", "text", to=STRING), node("Shape", "text", "y")], SQUARE,
+                      [tensor("text", [2, 2], STRING), tensor("y", None, INT64)])
+        self.assertRaisesRegex(cleave.Error, "output 'text'.*known element type", cleave.Session, built,
+                               delegates={"numpy": by_numpy}, config={"ops": {"Cast": "numpy"}})
+
 
 @needs("onnxruntime")
 class OnnxRuntime(unittest.TestCase):
@@ -84,6 +90,13 @@ class OnnxRuntime(unittest.TestCase):
         session = pickle.loads(pickle.dumps(cleave.Session(around_inverse(), fallback="onnxruntime")))
         assert_close(session.run({"x": X})["y"], -np.linalg.inv(np.maximum(X, 0)))
         self.assertIn("fallback: cleave lacks Inverse", str(cleave.partition(around_inverse(), fallback="onnxruntime")))
+
+    def test_each_engine_infers_the_types_of_its_own_nodes(self) -> None:
+        # Only cleave sees that this Reshape keeps the rank. The rule keeps it from saving crossings.
+        nodes = [node(INVERSE, "x", "a"), node("Shape", "a", "sizes"), node("Abs", "sizes", "same"),
+                 node("Reshape", "a same", "b"), node(INVERSE, "b", "c"), node("Neg", "c", "y")]
+        built = model(nodes, [tensor("x", ["n", "n"])], [tensor("y")])
+        self.assertEqual(delegated(built, fallback="onnxruntime", config={"nodes": {"b": "cpu"}}), [["a"], ["c"]])
 
     def test_a_model_that_cleave_can_run_stays_whole(self) -> None:
         self.check(model([node("Relu", "x", "y")], SQUARE, [tensor("y")]), [])
