@@ -92,9 +92,10 @@ def fastembed(scratch: Path) -> Results:
 
 
 def kokoro(scratch: Path) -> Results:
-    """The model takes the phase of rounding noise, so a change in an input's last bit gives another waveform.
+    """The model's vocoder starts from sine waves of a large, summed phase, and takes the phase of rounding noise.
 
-    Only the length of its speech is compared, and then the waveform of a copy in which that phase is 0.
+    A change in an input's last bit therefore gives another waveform, in ONNX Runtime too. So only the length of its
+    speech is compared, and then the waveform of a copy whose vocoder gets fixed noise in place of those waves.
     """
     import onnx
     from kokoro_onnx import Kokoro
@@ -106,8 +107,14 @@ def kokoro(scratch: Path) -> Results:
     original = hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx") / "onnx/model.onnx"
     if not (steady := scratch / "steady.onnx").exists():
         model = onnx.load(original)
-        phase = next(node for node in model.graph.node if node.name == "/decoder/decoder/generator/Where_1")
-        phase.op_type, phase.input[:] = "Sub", ["/decoder/decoder/generator/Sqrt_output_0"] * 2
+        waves = next(node for node in model.graph.node if node.name == "/decoder/decoder/generator/Concat_3")
+        noise = np.random.default_rng(0).standard_normal((1, 22, 50000), np.float32)
+        model.graph.initializer.extend([onnx.numpy_helper.from_array(noise, "noise"),
+                                        onnx.numpy_helper.from_array(np.zeros(3, np.int64), "origin")])
+        readers_see, waves.output[0] = waves.output[0], "waves"
+        after = list(model.graph.node).index(waves) + 1
+        model.graph.node.insert(after, onnx.helper.make_node("Slice", ["noise", "origin", "sizes"], [readers_see]))
+        model.graph.node.insert(after, onnx.helper.make_node("Shape", ["waves"], ["sizes"]))
         onnx.save(model, steady)
     audio = speak_with(steady)
     return {"samples": len(speak_with(original)), "audio": audio / np.abs(audio).max()}
@@ -126,11 +133,10 @@ def optimum(scratch: Path) -> Results:
     return results
 
 
-# Each program has the absolute tolerance of its arrays. Piper's is the benchmark's. Even Kokoro's steady copy moves by
-# 2.4e-3 of its peak in ONNX Runtime itself, when 1e-8 is added to its style.
+# Each program has the absolute tolerance of its arrays. That of a waveform is the benchmark's for Piper.
 PROGRAMS: dict[str, tuple[Callable[[Path], Results], float]] = {
     "piper": (piper, 2e-3), "faster_whisper": (faster_whisper, 1e-4), "magika": (magika, 1e-4),
-    "rapidocr": (rapidocr, 1e-4), "fastembed": (fastembed, 1e-4), "kokoro": (kokoro, 1e-2), "optimum": (optimum, 1e-4)}
+    "rapidocr": (rapidocr, 1e-4), "fastembed": (fastembed, 1e-4), "kokoro": (kokoro, 2e-3), "optimum": (optimum, 1e-4)}
 
 
 def run_one(name: str, engine: str, scratch: Path) -> None:
