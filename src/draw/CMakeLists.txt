@@ -1,4 +1,4 @@
-cleave_layer(draw USES plan_files)
+cleave_layer(draw USES plan_files PRIVATE cleave_runtime)
 # Where the program is not at this path, it is sought in PATH.
 find_program(CLEAVE_DOT dot)
 set_source_files_properties(render.cpp PROPERTIES COMPILE_DEFINITIONS CLEAVE_DOT="${CLEAVE_DOT}")
