@@ -222,6 +222,7 @@ class Conformer {
 
   void conform(ir::Block& block, const Layouts& wanted, bool is_loop_body = false) {
     std::vector<Instruction> done;
+    auto outer_copies = std::exchange(copies_, {});
     for (const ValueId parameter : block.parameters) makers_[parameter].depth = depth_;
     for (Instruction& instruction : block.instructions) {
       if (is_loop_body && instruction.is<ir::Contract>()) gather_fixed_batches(instruction, done);
@@ -233,6 +234,7 @@ class Conformer {
     for (std::size_t i = 0; i < wanted.size(); ++i)
       block.results[i] = in_order(block.results[i], wanted[i], done);
     block.instructions = std::move(done);
+    copies_ = std::move(outer_copies);
   }
 
   void remember(ValueId result, const Instruction& instruction) {
@@ -251,8 +253,8 @@ class Conformer {
       for (ValueId& operand : operands) {
         // No instruction makes a block's parameter, so it is copied on the device that reads it.
         const bool is_parameter = makers_[operand].origin < 0 && instruction.is<ir::Reshape>();
-        operand = in_order(operand, row_major(function_.type(operand).rank()), done,
-                           is_parameter ? std::optional(instruction.device) : std::nullopt);
+        operand = shared_copy(operand, row_major(function_.type(operand).rank()), done,
+                              is_parameter ? std::optional(instruction.device) : std::nullopt);
       }
     } else if (instruction.is<ir::Loop>()) {
       for (std::size_t i = 1; i < operands.size(); ++i) {
@@ -355,11 +357,19 @@ class Conformer {
     Order order = orders_[base];
     std::erase(order, axis);
     order.push_back(axis);
-    const ValueId copy = in_order(base, order, done, contract.device);
+    const ValueId copy = shared_copy(base, order, done, contract.device);
     if (copy == base) return operand;
     if (!maker.view) return copy;
     return append({*maker.view, {copy}, {}, {}, {}, maker.origin, contract.device}, operand,
                   Order(orders_[operand]), done);
+  }
+
+  /// Does what `in_order` does, but only once for all the readers in a block.
+  ValueId shared_copy(ValueId value, const Order& order, std::vector<Instruction>& done,
+                      std::optional<ir::DeviceId> device) {
+    const auto [copy, is_new] = copies_.try_emplace({value, order, device});
+    if (is_new) copy->second = in_order(value, order, done, device);
+    return copy->second;
   }
 
   ValueId in_order(ValueId value, const Order& order, std::vector<Instruction>& done,
@@ -390,6 +400,7 @@ class Conformer {
   Layouts& orders_;
   std::vector<Maker> makers_;
   std::vector<bool> is_weight_;
+  std::map<std::tuple<ValueId, Order, std::optional<ir::DeviceId>>, ValueId> copies_;
   int depth_ = 0;
 };
 

@@ -1,7 +1,10 @@
 #include "runtime/loader/load.h"
 
+#include <algorithm>
+#include <set>
 #include <utility>
 
+#include "runtime/footprint.h"
 #include "runtime/loader/link.h"
 #include "support/error.h"
 
@@ -35,11 +38,31 @@ void load_module(Program& program, const DeviceCode& code, Device& device) {
   }
 }
 
+/// Makes equal sizes share their formula. A model's layers repeat a few formulas, which then stay in the
+/// cache while its weights stream through.
+void share_sizes(Program& program) {
+  const auto is_before = [](const Dim& a, const Dim& b) { return compare(a, b) < 0; };
+  std::set<Dim, decltype(is_before)> seen;
+  const auto share = [&](Dim& size) { size = *seen.insert(size).first; };
+  for (SlotInfo& slot : program.slots) share(slot.bytes);
+  for (HostKernel& kernel : program.host_kernels) share(kernel.tasks);
+  for_each_step(program.body, [&](Step& step) {
+    if (auto* launch = step.as<Launch>()) {
+      std::ranges::for_each(launch->arguments, share);
+      share(launch->cycles);
+    }
+    if (auto* check = step.as<Check>()) share(check->condition.value);
+    if (auto* reuse = step.as<ReuseOrCopy>(); reuse != nullptr && reuse->kept_bytes)
+      share(*reuse->kept_bytes);
+  });
+}
+
 }  // namespace
 
 std::string host_function_name(std::size_t number) { return fmt::format("cleave_kernel_{}", number); }
 
 void load_code(Program& program, const Devices& devices) {
+  share_sizes(program);
   load_host_code(program);
   for (const DeviceCode& code : std::exchange(program.device_code, {}))
     load_module(program, code, *devices.at(code.device));
