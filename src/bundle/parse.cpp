@@ -11,7 +11,8 @@ Contents parse(const FileBytes& file) {
   Contents contents = version_1::read(container, rest);
   if (container.version() == 1) return contents;
 
-  // Version 2 is version 1 with a few more steps and fields, followed by one byte for each state.
+  // Version 2 is version 1 with more kinds of step, followed by the orders of the caches and by one byte for
+  // each state.
   std::vector<graph::Carried>& state = contents.outline.state;
   if (rest.size() != state.size())
     reject("the bundle is damaged: it has {} flags for {} states", rest.size(), state.size());

@@ -23,6 +23,8 @@ class Writer {
   std::string finish(const Contents& c) && {
     all(c.processor, c.devices, c.outline, c.node_devices, c.regions, c.controls, c.variants, c.init,
         c.init_outputs);
+    for (const Variant& v : c.variants)
+      all(v.plain.parameter_axes, v.plain.result_axes, v.counting.parameter_axes, v.counting.result_axes);
     for (const graph::Carried& carried : c.outline.state) index_ += static_cast<char>(carried.keep_if_empty);
     return container_.finish(index_);
   }
@@ -59,6 +61,11 @@ class Writer {
   void put(const std::ranges::sized_range auto& list) {
     put(std::ranges::size(list));
     for (const auto& item : list) put(item);
+  }
+
+  void put(const std::map<int, int>& table) {
+    put(std::views::keys(table));
+    for (const int value : std::views::values(table)) put(value);
   }
 
   template <typename T>
@@ -150,8 +157,10 @@ class Writer {
           all(tag(StepTag::Branch), b.predicate, b.on_true, b.on_false, b.results);
         },
         [&](const runtime::Loop& l) {
-          all(tag(StepTag::Loop), l.iteration, l.trips, l.first_predicate, l.next_predicate,
-              l.first_assignments, l.initial, l.parameters, l.results, l.stacks, l.body, l.first_releases);
+          const bool releases = !l.first_releases.empty();
+          all(tag(releases ? StepTag::ReleasingLoop : StepTag::Loop), l.iteration, l.trips, l.first_predicate,
+              l.next_predicate, l.first_assignments, l.initial, l.parameters, l.results, l.stacks, l.body);
+          if (releases) put(l.first_releases);
         },
         [&](const runtime::Native& n) {
           all(tag(StepTag::SizedNative), n.function, n.inputs, n.outputs, n.read_symbols, n.written_symbols,
@@ -178,10 +187,6 @@ class Writer {
   void put(const runtime::Program& p) {
     all(p.slots, p.parameters, p.body, p.result_shapes, p.symbol_count, p.counter_count, p.arena_bytes,
         p.faults, p.host_kernels, p.device_kernels, p.natives.size(), p.host_objects, p.device_code);
-    for (const std::map<int, int>* axes : {&p.parameter_axes, &p.result_axes}) {
-      put(std::views::keys(*axes));
-      for (const int axis : std::views::values(*axes)) put(axis);
-    }
   }
   void put(const Variant& v) { all(v.inputs, v.symbol_count, v.guards, v.plain, v.counting); }
 

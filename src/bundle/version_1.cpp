@@ -4,7 +4,6 @@
 #include "bundle/version_1.h"
 
 #include <functional>
-#include <map>
 #include <utility>
 
 #include "support/error.h"
@@ -26,6 +25,13 @@ class Reader {
     result.variants = list(&Reader::variant);
     result.init = optional(&Reader::program);
     result.init_outputs = list(&Reader::tensor);
+    if (container_.version() == 1) return result;
+    for (Variant& each : result.variants) {
+      for (runtime::Program* program : {&each.plain, &each.counting}) {
+        for (const int position : ids()) program->parameter_axes[position] = id();
+        for (const int position : ids()) program->result_axes[position] = id();
+      }
+    }
     return result;
   }
 
@@ -50,9 +56,6 @@ class Reader {
   bool flag() { return integer() != 0; }
   std::string text() { return std::string(bytes(integer())); }
   std::vector<std::int32_t> ids() { return list(&Reader::id); }
-  std::vector<std::int32_t> ids_since_version_2() {
-    return container_.version() >= 2 ? ids() : std::vector<std::int32_t>();
-  }
 
   /// Reads a number below `count`.
   std::size_t choice(std::size_t count) {
@@ -213,7 +216,7 @@ class Reader {
                      .origin = text()}};
   }
 
-  runtime::Loop loop() {
+  runtime::Loop loop(bool releases) {
     return {.iteration = symbol(),
             .trips = optional(&Reader::dim),
             .first_predicate = optional(&Reader::id),
@@ -224,7 +227,7 @@ class Reader {
             .results = ids(),
             .stacks = list(&Reader::stack),
             .body = block(),
-            .first_releases = ids_since_version_2()};
+            .first_releases = releases ? ids() : std::vector<runtime::Slot>()};
   }
 
   runtime::Native native(bool is_sized) {
@@ -239,7 +242,7 @@ class Reader {
   }
 
   runtime::Step::Action action() {
-    switch (tag(StepTag::Append)) {
+    switch (tag(StepTag::ReleasingLoop)) {
       case StepTag::Allocate: return runtime::Allocate{.slot = id(), .device = id()};
       case StepTag::ReuseOrCopy: return runtime::ReuseOrCopy{.from = id(), .to = id(), .device = id()};
       case StepTag::Append:
@@ -253,7 +256,8 @@ class Reader {
       case StepTag::Call: return call();
       case StepTag::Branch:
         return runtime::Branch{.predicate = id(), .on_true = block(), .on_false = block(), .results = ids()};
-      case StepTag::Loop: return loop();
+      case StepTag::Loop: return loop(/*releases=*/false);
+      case StepTag::ReleasingLoop: return loop(/*releases=*/true);
       case StepTag::Native: return native(/*is_sized=*/false);
       case StepTag::SizedNative: break;
     }
@@ -330,12 +334,6 @@ class Reader {
     return std::vector<runtime::NativeEntry>(count);
   }
 
-  std::map<int, int> outermost_axes() {
-    std::map<int, int> axes;
-    for (const int position : ids_since_version_2()) axes[position] = id();
-    return axes;
-  }
-
   runtime::Program program() {
     return {.slots = list(&Reader::slot),
             .parameters = ids(),
@@ -349,9 +347,7 @@ class Reader {
             .device_kernels = list(&Reader::device_kernel),
             .natives = natives(),
             .host_objects = list(&Reader::text),
-            .device_code = list(&Reader::device_code),
-            .parameter_axes = outermost_axes(),
-            .result_axes = outermost_axes()};
+            .device_code = list(&Reader::device_code)};
   }
 
   Variant variant() {

@@ -49,14 +49,16 @@ enum class StepTag : std::uint8_t {
   /// This is a Native whose counts are sizes, and that has scratch memory.
   SizedNative,
   /// This is a ReuseOrCopy that appends.
-  Append
+  Append,
+  /// This is a Loop that releases some of its initial values at its start.
+  ReleasingLoop
 };
 
 /// A custom op is stored as a call of a routine with this name. The step's origin is the op's node.
 constexpr std::string_view kPluginRoutine = "plugin";
 
 /// Reads the container's index into today's structs, and rejects a damaged one. Sets `rest` to the bytes that
-/// follow the fields of version 1.
+/// follow the fields that it knows.
 Contents read(const ContainerReader& container, std::string_view& rest);
 
 }  // namespace cleave::bundle::version_1

@@ -10,7 +10,7 @@ Function sample() {
   const Expr x = b.parameter({DType::F32, {4}});
   const Expr tail = slice(x, 0, 1, 3);
   return finished(b, loop(b, {2}, {tail}, [&](const Dim&, const Exprs& state) {
-                    return Step{.state = {concat({state[0], x}, 0)}};
+                    return Step{.state = {concat({state[0], state[0]}, 0)}};
                   }));
 }
 

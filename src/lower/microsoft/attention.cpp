@@ -87,15 +87,20 @@ Expr append_to_cache(const std::optional<Expr>& past, Expr fresh, const CacheLen
   shape[2] = past ? past->size(2) : 0;
   const Expr before = past ? conform(*past, shape, "the past") : fill(builder, {fresh.dtype(), shape}, 0);
   const Dim kept = at_most(builder, lengths.least_past, shape[2]);
-  const Expr rest =
-      pad(slice(before, 2, kept, shape[2] - kept), Shape(4),
-          {0, 0, at_least(builder, lengths.total - shape[2], 0), 0}, scalar(builder, before.dtype(), 0));
-  const Expr past_in_rest = lengths.past - Operand::size(kept);
-  const Expr is_past = positions(builder, rest.shape(), 2) < spread(past_in_rest, rest.shape(), {0});
-  const Expr places = counting_from(past_in_rest, fresh.size(0), fresh.size(2));
-  const Expr updated = scatter(select(is_past, rest, 0), {0, 1, ir::kIndexed, 3},
-                               {spread(places, fresh.shape(), {0, 2})}, fresh);
-  return ir::concat({slice(before, 2, 0, kept), updated}, 2);
+  const Dim growth = at_least(builder, lengths.total - shape[2], 0);
+  if (kept == shape[2] && growth == fresh.size(2)) return ir::concat({before, fresh}, 2);
+
+  const auto with_zeros = [&](Expr x, const Dim& count) {
+    return pad(x, Shape(4), {0, 0, count, 0}, scalar(builder, x.dtype(), 0));
+  };
+  const Expr rest = with_zeros(slice(before, 2, kept, shape[2] - kept), growth);
+  const Shape grid{rest.size(0), rest.size(2)};
+  const Expr place = positions(builder, grid, 1) - spread(lengths.past - Operand::size(kept), grid, {0});
+  const auto at_each = [&](Expr x) { return spread(x, rest.shape(), {0, 2}); };
+  const Expr fresh_or_zero =
+      gather(with_zeros(fresh, 1), {0, 1, ir::kIndexed, 3},
+             {at_each(minimum(maximum(place, 0), Operand::size(fresh.size(2))))}, rest.shape());
+  return ir::concat({slice(before, 2, 0, kept), select(at_each(place < 0), rest, fresh_or_zero)}, 2);
 }
 
 /// Returns the positions by which the new tokens turn, as int64[batch, time].
