@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Rewrites a table in FOLDER/speed.md from the output of `downloaded.py` or of `compare.py --json`. The latter also
-rewrites FOLDER/speed.svg.
+"""Rewrites a table in FOLDER/speed.md from the output of `downloaded.py`, `decoders.py` or `compare.py --json`. The last
+also rewrites FOLDER/speed.svg.
 
 Usage: report.py RESULTS FOLDER. Run it on the machine, and with the Python, that took the measurements.
 """
@@ -24,6 +24,9 @@ FURTHER_PEERS = {"TVM, untuned": ("tvm",), "`torch.compile`": ("torch",)}
 PACKAGES = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "XLA from JAX": "jax", "TVM": "apache-tvm",
             "PyTorch": "torch"}
 
+DECODER_PACKAGES = {"ONNX Runtime": "onnxruntime", "CTranslate2": "ctranslate2",
+                    "ONNX Runtime GenAI": "onnxruntime-genai", "llama.cpp from llama-cpp-python": "llama-cpp-python"}
+
 
 def duration(row: Row, engines: tuple[str, ...]) -> str:
     """The best of an engine's settings, or why it has no time."""
@@ -39,7 +42,7 @@ def setting(names: Iterable[str]) -> str:
     info = Path("/proc/cpuinfo").read_text()
     model = re.search(r"model name\s*: (.*)", info)
     vectors = " with AVX-512" if "avx512f" in info else " with AVX2" if "avx2" in info else ""
-    peers = ", ".join(f"{name} {metadata.version(PACKAGES[name])}" for name in names)
+    peers = ", ".join(f"{name} {metadata.version((PACKAGES | DECODER_PACKAGES)[name])}" for name in names)
     cores = len(os.sched_getaffinity(0))
     return f"On {cores} cores of an {model[1] if model else 'unnamed processor'}{vectors}; {peers}."
 
@@ -70,6 +73,20 @@ def downloaded_table(rows: list[Row]) -> str:
         times = [figure(row, engine, "ms") for engine in ("onnxruntime", "openvino", "cleave")]
         pairs = [f"{figure(row, 'cleave', key)} ({figure(row, 'onnxruntime', key)})" for key in ("peak_mib", "first_s")]
         lines.append([f"`{row['job']}`", *times, f"**{row['ratio']:.2f}**" if row["ratio"] else "–", *pairs])
+    return markdown(lines)
+
+
+def decoders_table(rows: list[Row]) -> str:
+    def figures(engine: Row) -> str:
+        if "error" in engine:
+            return "failed"
+        return f"{engine['ms']:g} ms{' †' if engine['differs'] else ''}, {engine['peak_mib']} MiB"
+
+    lines = [["Work", "Peers", "cleave", "Ratio"], ["---", "---", "--:", "--:"]]
+    for row in rows:
+        peers = [f"{name}: {figures(engine)}" for name, engine in row["engines"].items() if name != "cleave"]
+        lines.append([f"`{row['decoder']}`", "; ".join(peers), figures(row["engines"]["cleave"]),
+                      f"**{row['ratio']:.2f}**" if row["ratio"] else "–"])
     return markdown(lines)
 
 
@@ -108,6 +125,9 @@ def main(results: Path, docs: Path) -> None:
     rows = sorted(map(json.loads, results.read_text().splitlines()), key=lambda row: -(row["ratio"] or 0))
     if "job" in rows[0]:
         rewrite(docs / "speed.md", "downloaded", f"{setting(['ONNX Runtime', 'OpenVINO'])}\n\n{downloaded_table(rows)}")
+        return
+    if "decoder" in rows[0]:
+        rewrite(docs / "speed.md", "decoders", f"{setting(DECODER_PACKAGES)}\n\n{decoders_table(rows)}")
         return
     picture = chart(rows)
     rewrite(docs / "speed.md", "results", f"{setting(PACKAGES)}\n\n{table(rows)}")
