@@ -9,6 +9,7 @@
 #include "passes/attention/attention.h"
 #include "passes/batch_products.h"
 #include "passes/dead_code.h"
+#include "passes/delay_scatters.h"
 #include "passes/fusion/fuse.h"
 #include "passes/hoist.h"
 #include "passes/layout.h"
@@ -35,6 +36,8 @@ passes::Assembly assemble_kernels(ir::Function function, const kernel::Processor
   tidy_after("hoisting");
   passes::narrow_products(function);
   tidy_after("narrowing products");
+  passes::delay_scatters(function);
+  tidy_after("delaying scatters");
   passes::batch_products(function);
   tidy_after("batching products");
   passes::tile_loops(function, processor);

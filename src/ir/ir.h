@@ -171,7 +171,8 @@ struct Instruction {
   /// of them as a size, which then takes the size of the value that is actually returned.
   ///
   /// A loop's parameters have the same types as its state results, so their symbols change with each
-  /// iteration. A size that grows evenly is written with the iteration, as in `4 + iteration`. The symbols in the shape of a stacked value are 0 if no iteration runs.
+  /// iteration. A size that grows evenly is written with the iteration, as in `4 + iteration`. The symbols in
+  /// the shape of a stacked value are 0 if no iteration runs.
   std::vector<Symbol> symbols;
   std::vector<Block> blocks;
   /// The id of the source node, or -1.

@@ -22,8 +22,8 @@ using Layouts = std::vector<Order>;
 ///     return b               return copy(b)    in the order N, C, H, W
 ///
 /// It adds a copy where one order is needed: row-major for the function's results, Reshapes, Calls and
-/// stacks, and the same order on both sides of an edge. A cache (see passes/caches.h) has the axis along which
-/// it grows outermost, even if it is a parameter or a result of the function.
+/// stacks, and the same order on both sides of an edge. A cache (see passes/caches.h) has the axis along
+/// which it grows outermost, even if it is a parameter or a result of the function.
 Layouts choose_layouts(ir::Function& function);
 
 Order row_major(int rank);

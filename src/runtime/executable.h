@@ -26,7 +26,8 @@ class Executable {
 
  private:
   std::unique_ptr<Frame> acquire_frame();
-  void pass_in(Frame& frame, std::span<const Tensor> inputs, const Carries& carries, const Ports& ports) const;
+  void pass_in(Frame& frame, std::span<const Tensor> inputs, const Carries& carries,
+               const Ports& ports) const;
   std::vector<Tensor> pass_out(Frame& frame, Carries& carries, Ports& ports) const;
 
   Program program_;

@@ -172,6 +172,18 @@ TEST(InPlace, AScatterUpdatesAStateFromWhichItReads) {
   }
 }
 
+TEST(InPlace, AScatterWaitsForThoseWhoReadTheRowThatItReplaces) {
+  Sketch sketch;
+  const Expr x = sketch.input({40});
+  sketch.finish(
+      loop(sketch.builder, {.trips = 30}, {sketch.input({60, 40})}, [&](const Dim& row, const Exprs& state) {
+        const Expr next = with_next_row(state[0], x, integer(sketch.builder, row));
+        return Step{.state = {next}, .stacked = {sum(pick(state[0], 0, row), {0})}};
+      }));
+  EXPECT_TRUE(updates_in_place(sketch.program()));
+  EXPECT_TRUE(sketch.matches_interpreter());
+}
+
 TEST(InPlace, AnInnerLoopTakesOverTheStateUnlessItReadsItsInitialValue) {
   for (const bool reads_initial : {false, true}) {
     Sketch sketch;

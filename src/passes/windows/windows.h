@@ -34,6 +34,7 @@ std::optional<Window> window_of_operand(const ir::Function& function, const ir::
                                         std::size_t operand, const Window& wanted);
 /// Does the same for every operand, and gives nothing if that fails for any.
 std::optional<std::vector<Window>> windows_of_operands(const ir::Function& function,
-                                                       const ir::Instruction& instruction, const Window& wanted);
+                                                       const ir::Instruction& instruction,
+                                                       const Window& wanted);
 
 }  // namespace cleave::passes

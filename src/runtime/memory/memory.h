@@ -118,8 +118,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
 /// caller.
 Ref borrow(Pool& pool, std::span<const std::byte> bytes);
 
-/// Makes a value of `size` bytes that starts with `value`, in the same memory. It gives nothing if there is no
-/// room, or if another value was appended there first.
+/// Makes a value of `size` bytes that starts with `value`, in the same memory. It gives nothing if there is
+/// no room, or if another value was appended there first.
 Ref extend(const Ref& value, std::int64_t size);
 
 /// Lends a caller the host bytes of a cell that nothing else holds. The cell returns to `pool` when the last
