@@ -7,6 +7,7 @@
 
 #include "passes/caches.h"
 #include "passes/decodings.h"
+#include "passes/fusion/blocks.h"
 #include "passes/fusion/boxes.h"
 #include "passes/fusion/expand.h"
 #include "passes/uses.h"
@@ -72,7 +73,7 @@ class Fuser {
         readers_(function.values.size()),
         is_broadcast_(function.values.size()),
         is_weight_(find_weights(function)),
-        makers_(function.values.size()),
+        block_products_(find_block_products(function)),
         uses_(function.values.size()) {
     for (ValueId value = 0; value < std::ssize(function.values); ++value) storage_.push_back({value});
     survey(function.body);
@@ -101,7 +102,6 @@ class Fuser {
     for (const Instruction& instruction : block.instructions) {
       for (const ir::Block& inner : instruction.blocks) survey(inner);
       for (const ValueId operand : instruction.operands) ++uses_[operand];
-      for (const ValueId result : instruction.results) makers_[result] = &instruction;
       if (instruction.is<ir::View>())
         is_broadcast_[instruction.results[0]] = is_broadcast(function_, instruction);
       if (instruction.is<ir::Reshape>() || (instruction.is<ir::View>() && keeps_bytes(instruction))) {
@@ -166,7 +166,7 @@ class Fuser {
   // Deciding where an instruction is computed.
 
   void visit_constant(const Instruction& instruction, const Tensor& value) {
-    if (value.size() > 1) return visit_shifts(instruction, value);
+    if (const std::optional<Shifts> shifts = as_shifts(value)) return visit_shifts(instruction, *shifts);
     if (value.size() != 1 || is_narrow(value.dtype())) return;
     const DType type = compute_type(value.dtype());
     const auto literal = is_float(type) ? kernel::Literal{.real = value.double_at(0)}
@@ -175,19 +175,12 @@ class Fuser {
       read.group->draft.define(read.expr, {type, literal});
   }
 
-  /// The shifts that take a byte's codes apart are a few bytes in equal steps. As a function of the position,
-  /// each becomes a literal once its loop is unrolled.
-  void visit_shifts(const Instruction& instruction, const Tensor& value) {
-    constexpr std::int64_t kMostCodes = 4;
-    if (value.dtype() != DType::U8 || value.rank() != 1 || value.size() > kMostCodes) return;
-    const std::int64_t first = value.integer_at(0);
-    const std::int64_t step = value.integer_at(1) - first;
-    for (std::int64_t i = 2; i < value.size(); ++i) {
-      if (value.integer_at(i) != first + (i * step)) return;
-    }
+  /// As a function of the position, each shift becomes a literal once its loop is unrolled.
+  void visit_shifts(const Instruction& instruction, const Shifts& shifts) {
     for (const Read& read : take_reads(instruction.results[0])) {
       Draft& draft = read.group->draft;
-      const ExprId shift = draft.add({DType::I64, kernel::Index{(read.position[0] * step) + first}});
+      const ExprId shift =
+          draft.add({DType::I64, kernel::Index{(read.position[0] * shifts.step) + shifts.first}});
       draft.define(read.expr, {DType::U8, kernel::Apply{ir::ScalarOp::Cast, {shift}}});
     }
   }
@@ -233,20 +226,6 @@ class Fuser {
            (map.device != ir::kHost && map.as<ir::Map>()->op == ir::ScalarOp::Cast &&
             from != compute_type(from) && function_.type(result).dtype == compute_type(from) &&
             std::ranges::all_of(reads, multiplies_there));
-  }
-
-  /// For a Reduce that adds up the scaled integer products of blocks, this gives the value of those products.
-  std::optional<ValueId> block_products_of(const Instruction& instruction) const {
-    const auto* reduce = instruction.as<ir::Reduce>();
-    if (reduce == nullptr || reduce->op != ir::ReduceOp::Sum) return std::nullopt;
-    for (ValueId value = instruction.operands[0]; uses_[value] == 1 && makers_[value] != nullptr;) {
-      const Instruction& maker = *makers_[value];
-      if (!maker.is<ir::Map>() && !maker.is<ir::Contract>()) break;
-      if (maker.is<ir::Contract>())
-        return ir::is_byte(function_.type(maker.operands[0]).dtype) ? std::optional(value) : std::nullopt;
-      value = maker.operands[0];
-    }
-    return std::nullopt;
   }
 
   bool is_loaded(const Instruction& instruction) const {
@@ -328,7 +307,7 @@ class Fuser {
     // Every index is checked, so a Gather joins only a kernel that reads all of it.
     if (instruction.is<ir::Gather>()) return draft.places(read.position) == size(result);
     if (result == group.block_products) return true;
-    if (instruction.is<ir::Contract>() || block_products_of(instruction))
+    if (instruction.is<ir::Contract>() || block_products_.contains(result))
       return !draft.has_reduction && covers(result, read);
     if (!instruction.is<ir::Reduce>()) return true;
     // Threads share a kernel by the rows of its Reductions, so a Reduction with too few would hold back all
@@ -380,8 +359,9 @@ class Fuser {
   ExprId expand(Group& group, const Instruction& instruction, const Position& position, Fetch fetch) {
     const ExprId expr = with_expander(
         group, [&](const Expander& expander) { return expander.expand(instruction, position, fetch); });
-    if (const auto products = block_products_of(instruction); products && group.draft.has_reduction) {
-      group.block_products = *products;
+    const auto products = block_products_.find(instruction.results[0]);
+    if (products != block_products_.end() && group.draft.has_reduction) {
+      group.block_products = products->second;
       group.draft.product = expr;
     }
     return expr;
@@ -495,7 +475,7 @@ class Fuser {
   std::map<ValueId, int> overwritten_;
   std::vector<bool> is_broadcast_;
   std::vector<bool> is_weight_;
-  std::vector<const Instruction*> makers_;
+  std::map<ValueId, ValueId> block_products_;
   /// How many instructions read each value.
   std::vector<int> uses_;
   std::vector<Storage> storage_;
