@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Rewrites a table in FOLDER/speed.md from the output of `downloaded.py`, `decoders.py` or `compare.py --json`. The last
-also rewrites FOLDER/speed.svg.
+"""Rewrites a table in FOLDER/speed.md from the output of `downloaded.py`, `decoders.py` or `compare.py --json`.
+The last also rewrites FOLDER/speed.svg.
 
 Usage: report.py RESULTS FOLDER. Run it on the machine, and with the Python, that took the measurements.
 """
