@@ -180,11 +180,15 @@ class Dequantised(unittest.TestCase):
         for depth, columns in ((128, 70), (136, 66), (129, 65)):
             w, blocks = rng.integers(-8, 8, (depth, columns)), -(-depth // 32)
             zeros, steps, x = rng.integers(-8, 8, (blocks, columns)), scales(blocks, columns), floats(5, depth)
-            wanted = x @ ((w - zeros.repeat(32, 0)[:depth]) * steps.repeat(32, 0)[:depth].astype(np.float64))
+            real = (w - zeros.repeat(32, 0)[:depth]) * steps.repeat(32, 0)[:depth].astype(np.float64)
+            wanted = x @ real
             plain = m.op("DequantizeLinear", int4(w), steps, int4(zeros), axis=0, block_size=32)
             turned = m.op("DequantizeLinear", int4(w.T), steps.T.copy(), int4(zeros.T), axis=1, block_size=32)
             m.wanted[m.op("MatMul", m.input(x), plain)] = wanted
             m.wanted[m.op("Gemm", m.input(x), turned, transB=1)] = wanted
+            ids = rng.integers(-columns, columns, (2, 3))
+            for table, values in ((plain, real), (turned, real.T)):
+                m.wanted[m.op("Gather", table, m.input(ids))] = values[ids]
         m.check(self, assert_near)
 
 

@@ -53,7 +53,8 @@ std::optional<TransposeTiling> schedule_transposes(const Kernel& kernel, Constan
 
 // Loop nests.
 
-/// Whether vectors along the last axis would be very short, or would have to gather what lies side by side along a Reduction's.
+/// Whether vectors along the last axis would be very short, or would have to gather what lies side by side
+/// along a Reduction's.
 bool suits_reductions_better(const Kernel& kernel, Constants constants) {
   constexpr std::int64_t kShortestVector = 4;
   const Axis& last = kernel.axes.back();

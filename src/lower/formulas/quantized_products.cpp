@@ -237,6 +237,16 @@ Expr conv(const Item& x, const Item& weights, const Window& window, std::int64_t
   return dequantize(sums, reshape(a->scale, {}) * along_axis(b->scale, sums, 1), std::nullopt);
 }
 
+Expr take(const Item& data, Expr indices, int axis) {
+  const auto* table = encoded_as<BlockQuantized>(data);
+  if (table == nullptr || data.encoding->is_transposed || !is_integer(indices.dtype()))
+    return take(data.tensor(), indices, axis);
+  // An index below the range is left as it is, so that it fails the run.
+  const ir::Operand size = ir::Operand::size(data.tensor().size(axis));
+  const Expr given = cast(indices, DType::I64);
+  return decode_slices(*table, select((given < 0) & (given + size >= 0), given + size, given), axis);
+}
+
 Item transposed(const Item& matrix) {
   const auto turned = [](Expr x) { return transpose(x, {1, 0}); };
   Item result = turned(matrix.tensor());

@@ -111,9 +111,9 @@ class DotLoops {
   void emit_run(const Scope& scope, Val first, std::int64_t count) {
     const auto emit_group = [&](Val offset, int terms) {
       const Scope point = scope.with(axes_.back().index, first + offset);
-      if (!codes_) emit_step(point, terms);
+      if (!codes_) add_terms(point, terms);
       for (std::int64_t code = 0; codes_ && code < codes_->extent.offset(); ++code)
-        emit_step(point.with(codes_->index, code_.integer(code)), terms);
+        add_terms(point.with(codes_->index, code_.integer(code)), terms);
     };
     for (const std::vector<DotSum>& row : sums_) std::ranges::for_each(row, &DotSum::begin_run);
     const int rest = static_cast<int>(count % kDotTerms);
@@ -124,19 +124,12 @@ class DotLoops {
     panel_.advance(count);
   }
 
-  /// A step keeps the smaller set of operands in registers, and passes the other through one at a time.
-  void emit_step(const Scope& point, int terms) {
-    const std::size_t vector_count = sums_[0].size();
-    std::vector<Val> scalars(sums_.size());
-    std::vector<Val> vectors(vector_count);
-    const bool by_rows = sums_.size() >= vector_count;
-    for (std::size_t i = 0; i < sums_.size() * vector_count; ++i) {
-      const std::size_t row = by_rows ? i / vector_count : i % sums_.size();
-      const std::size_t vector = by_rows ? i % vector_count : i / sums_.size();
-      if (!scalars[row]) scalars[row] = broadcast_terms(starts_[row], point, terms);
-      if (!vectors[vector]) vectors[vector] = decoded_terms(point, static_cast<int>(vector));
-      sums_[row][vector].add(scalars[row], vectors[vector]);
-    }
+  void add_terms(const Scope& point, int terms) {
+    emit_step(
+        static_cast<int>(sums_.size()), panel_.vector_count(),
+        [&](int row) { return broadcast_terms(starts_[row], point, terms); },
+        [&](int vector) { return decoded_terms(point, vector); },
+        [&](int row, int vector, Val a, Val b) { sums_[row][vector].add(a, b); });
   }
 
   /// Fills each lane with a row's next terms. Zeros stand for those past the end.

@@ -97,21 +97,16 @@ Tile sum_products(const TiledKernel& tiled, std::span<const Scope> rows, const P
   if (const Dim terms = extent_of(tiled.terms()); kernel::needs_runs(type, terms, kernel::kProductRun))
     loops.runs.emplace(std::move(all), tiled.evaluator.number(terms, rows[0]));
 
-  // A step keeps the smaller set of operands in registers, and passes the other through one at a time.
   std::size_t steps = 0;
   loops.emit(tiled.terms(), rows[0], [&](const Scope& point) {
     const Sums& sums = parts[steps++ % parts.size()];
-    std::vector<Val> scalars(rows.size());
-    std::vector<Val> vectors(vector_count);
-    const bool by_rows = rows.size() >= vector_count;
-    for (std::size_t i = 0; i < rows.size() * vector_count; ++i) {
-      const std::size_t row = by_rows ? i / vector_count : i % rows.size();
-      const std::size_t vector = by_rows ? i % vector_count : i / rows.size();
-      if (!scalars[row])
-        scalars[row] = code.splat(scalar_of(tiled, rows[row], starts[row], point), panel.lanes());
-      if (!vectors[vector]) vectors[vector] = panel.factor(point, static_cast<int>(vector));
-      sums[row][vector].set(code.multiply_add(scalars[row], vectors[vector], sums[row][vector].get()));
-    }
+    emit_step(
+        static_cast<int>(rows.size()), panel.vector_count(),
+        [&](int row) { return code.splat(scalar_of(tiled, rows[row], starts[row], point), panel.lanes()); },
+        [&](int vector) { return panel.factor(point, vector); },
+        [&](int row, int vector, Val a, Val b) {
+          sums[row][vector].set(code.multiply_add(a, b, sums[row][vector].get()));
+        });
   });
   if (loops.runs) loops.runs->finish();
 

@@ -15,6 +15,20 @@ Pointer TiledKernel::start_of(kernel::ExprId id, const Scope& scope) const {
                       evaluator.number(load(id).offset - along_terms(id), scope));
 }
 
+void emit_step(int rows, int vectors, FunctionRef<Val(int)> load_row, FunctionRef<Val(int)> load_vector,
+               FunctionRef<void(int, int, Val, Val)> multiply) {
+  std::vector<Val> of_rows(rows);
+  std::vector<Val> of_vectors(vectors);
+  const bool by_rows = rows >= vectors;
+  for (int i = 0; i < rows * vectors; ++i) {
+    const int row = by_rows ? i / vectors : i % rows;
+    const int vector = by_rows ? i % vectors : i / rows;
+    if (!of_rows[row]) of_rows[row] = load_row(row);
+    if (!of_vectors[vector]) of_vectors[vector] = load_vector(vector);
+    multiply(row, vector, of_rows[row], of_vectors[vector]);
+  }
+}
+
 Panel::Panel(const TiledKernel& tiled, const Scope& scope, Val index, int lanes)
     : tiled_(tiled), lanes_(lanes), vector_count_(scope.lanes / lanes) {
   for (const auto& [load, size] : tiled.tiling.packed) {

@@ -30,6 +30,11 @@ struct TiledKernel {
 /// The values of one tile, by row and then by vector.
 using Tile = std::vector<std::vector<Val>>;
 
+/// Emits one step of a tile: calls `multiply(row, vector, scalars, vectors)` for each of its registers. The
+/// smaller set of operands stays in registers, and the other passes through one at a time.
+void emit_step(int rows, int vectors, FunctionRef<Val(int)> load_row, FunctionRef<Val(int)> load_vector,
+               FunctionRef<void(int, int, Val, Val)> multiply);
+
 /// The columns of the vectors' factor that one task multiplies with.
 class Panel {
  public:
