@@ -225,6 +225,11 @@ class Features(Case):
         for norm, divisor in {"L1": 7, "L2": 5, "MAX": 3}.items():
             self.check("Normalizer", x, x / divisor, norm=norm)
 
+    def test_a_missing_value_is_neither_the_largest_nor_a_category(self) -> None:
+        x = np.array([[np.nan, 2, 0], [2, 0, np.nan]], "f")
+        self.check("Normalizer", x, x / 2, norm="MAX")
+        self.check("OneHotEncoder", x, (x[..., None] == [0, 2]).astype("f"), cats_int64s=[0, 2])
+
     def test_an_imputer_replaces_nan_or_an_integer(self) -> None:
         self.check("Imputer", np.array([[np.nan, 0], [1, np.nan]], "f"), np.array([[5, 0], [1, 6]], "f"),
                    replaced_value_float=float("nan"), imputed_value_floats=[5.0, 6.0])

@@ -1,5 +1,6 @@
 // These ops prepare a model's features, and present its results.
 
+#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,7 +34,8 @@ Outputs binarizer(const Site& s) {
 Outputs normalizer(const Site& s) {
   const Expr x = rows_of(s);
   const std::string norm = s.choice("norm", {"MAX", "L1", "L2"});
-  const Expr divisor = norm == "MAX"  ? reduce(ReduceOp::Max, x, {1}, true)
+  // A missing value takes no part in the search for the largest.
+  const Expr divisor = norm == "MAX"  ? reduce(ReduceOp::Max, select(is_equal(x, x), x, -HUGE_VAL), {1}, true)
                        : norm == "L1" ? sum(abs(x), {1}, true)
                                       : sqrt(sum(x * x, {1}, true));
   return reshape(x / select(is_equal(divisor, 0), 1, divisor), s[0].shape());
@@ -64,7 +66,9 @@ Outputs imputer(const Site& s) {
 
 Outputs one_hot_encoder(const Site& s) {
   const Expr x = unsqueeze(cast(s[0], DType::I64), s[0].rank());
-  const Expr hits = is_equal(x, integer_list(s, s.integers("cats_int64s")));
+  Expr hits = is_equal(x, integer_list(s, s.integers("cats_int64s")));
+  // The cast has made 0 of NaN, which is in no category.
+  if (is_float(s[0].dtype())) hits = hits & unsqueeze(is_equal(s[0], s[0]), s[0].rank());
   if (!s.flag("zeros", true)) {
     const Expr are_known =
         reduce(ReduceOp::Min, reduce(ReduceOp::Max, hits, {s[0].rank()}), axis_range(0, s[0].rank()));
