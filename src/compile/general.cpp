@@ -9,6 +9,7 @@
 
 #include "graph/boundary.h"
 #include "graph/boundary_layout.h"
+#include "lower/prune.h"
 #include "support/error.h"
 
 namespace cleave::compile {
@@ -39,32 +40,25 @@ Case find_case(const graph::Graph& graph, lower::Options options) {
   return lower_case(graph, std::move(options), assumptions);
 }
 
-/// This gathers why cases are unsupported, so that one error can name every op.
-class Refusals {
- public:
-  void add(const Error& error, const graph::Graph& graph, const lower::Options& options) {
-    add(error.what());
-    for (const std::string& message : lower::list_refusals(graph, options)) add(message);
-  }
+void add_line(std::string& text, const std::string& line) {
+  if (text.find(line) == std::string::npos) text += (text.empty() ? "" : "\n  ") + line;
+}
 
-  void throw_if_any() const {
-    if (!text_.empty()) unsupported("{}", text_);
+/// Lowering stops at the first node that it refuses, so the others are added to its reasons.
+[[noreturn]] void refuse_all(std::string reasons, const graph::Graph& graph, const lower::Options& options) {
+  const lower::Findings findings = lower::survey(lower::prune(graph, options), options.custom_ops);
+  for (const auto& [id, refusal] : findings.refusals) {
+    if (refusal.is_certain) add_line(reasons, refusal.message);
   }
-
- private:
-  void add(const std::string& message) {
-    if (text_.find(message) == std::string::npos) text_ += (text_.empty() ? "" : "\n  ") + message;
-  }
-
-  std::string text_;
-};
+  unsupported("{}", reasons);
+}
 
 std::vector<Case> find_cases(const graph::Graph& graph, const lower::Options& options) {
   constexpr std::size_t kMostCases = 32;
   constexpr int kMostLowerings = 256;
   std::vector<Case> cases;
   std::optional<Error> first_failure;
-  Refusals refusals;
+  std::string refusals;
   std::deque<lower::Options> untried{options};
   bool tries_unusual = false;
   for (int lowerings = 0; !untried.empty(); untried.pop_front()) {
@@ -79,7 +73,7 @@ std::vector<Case> find_cases(const graph::Graph& graph, const lower::Options& op
       cases.push_back(lower_case(graph, untried.front(), assumptions));
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Bug) throw;
-      if (error.kind() == ErrorKind::Unsupported) refusals.add(error, graph, untried.front());
+      if (error.kind() == ErrorKind::Unsupported) add_line(refusals, error.what());
       first_failure = first_failure.value_or(error);
     }
     // Each answer that was left to be no leads to the cases in which it is yes.
@@ -91,7 +85,7 @@ std::vector<Case> find_cases(const graph::Graph& graph, const lower::Options& op
     if (assumptions.expects_usual_sizes && !std::exchange(tries_unusual, true))
       untried.emplace_back(options).sizes.are_usual = false;
   }
-  refusals.throw_if_any();
+  if (!refusals.empty()) refuse_all(refusals, graph, options);
   if (cases.empty()) throw Error(first_failure.value());
   return cases;
 }

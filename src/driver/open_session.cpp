@@ -41,19 +41,28 @@ void refine(graph::Type& declared, const graph::Type& found) {
   }
 }
 
-/// Lowers the plan's graph for its types alone. That finds the attribute values and element types that rule
-/// out every run, and the types of the outputs.
-void survey_for_any_size(plan::Plan& plan, const lower::Options& lowering) {
-  const graph::Graph& graph = *plan.graph;
-  const lower::Findings findings = lower::survey(graph, lowering.custom_ops);
-  // A branch may never be compiled, and what is refused for open sizes may still compile for a call's own.
-  for (const graph::Node& node : graph.body.nodes) {
+/// Branches are passed over, since a call's sizes may leave one out of its code.
+void reject_refused_nodes(const graph::Block& block, const lower::Findings& findings,
+                          const lower::Options& lowering) {
+  for (const graph::Node& node : block.nodes) {
+    if (lowering.is_foreign(node) || node.control == graph::Control::If) continue;
     const auto refusal = findings.refusals.find(node.id);
-    if (refusal != findings.refusals.end() && lowering.foreign->empty() &&
-        refusal->second.find("not supported") != std::string::npos)
-      unsupported("{}. Another engine can run it: see --fallback", refusal->second);
+    if (refusal != findings.refusals.end() && refusal->second.is_certain)
+      unsupported("{}. Another engine can run it: see --fallback", refusal->second.message);
+    for (const graph::Block& inner : node.blocks) reject_refused_nodes(inner, findings, lowering);
   }
-  for (const graph::ValueId result : graph.body.results) refine(plan.types[result], findings.types[result]);
+}
+
+/// Refuses the ops, attribute values and element types that rule out every call for all outputs. That takes a
+/// survey, which also finds the types of the outputs. `delegated` is the plan's graph with its delegates.
+void check_ahead(plan::Plan& plan, const graph::Graph& delegated, const lower::Options& lowering,
+                 bool refines_outputs) {
+  lower::require_supported(delegated, lowering);
+  const lower::Findings findings = lower::survey(*plan.graph, lowering.custom_ops);
+  reject_refused_nodes(delegated.body, findings, lowering);
+  if (!refines_outputs) return;
+  for (const graph::ValueId result : plan.graph->body.results)
+    refine(plan.types[result], findings.types[result]);
 }
 
 }  // namespace
@@ -67,8 +76,7 @@ session::Session open_session(const Model& model, const session::SessionOptions&
   const compile::Initialized start = located(parts.path, [&] {
     const auto graph = delegate_regions(model, parts.plan, options.plan.fallback, *parts.plugins, engine);
     refuse_string_readers(model, *graph, lowering);
-    if (options.checks_ops || options.any_size) lower::require_supported(*graph, lowering);
-    if (options.any_size) survey_for_any_size(parts.plan, lowering);
+    if (options.checks_ops || options.any_size) check_ahead(parts.plan, *graph, lowering, options.any_size);
     return compile::run_init(parts.plan, graph, engine);
   });
   parts.init_counts = start.counts;

@@ -50,8 +50,7 @@ void refuse_string_readers(const Model& model, const graph::Graph& graph, const 
       if (options.custom_ops != nullptr && options.custom_ops->find(node) != nullptr) return;
       unsupported(
           "input '{}' is a tensor(string), and strings are not supported as an input of node '{}' ({}). "
-          "Another "
-          "engine can run such nodes: see --fallback",
+          "Another engine can run such nodes: see --fallback",
           graph.values[input].name, node.name, node.op);
     });
   }

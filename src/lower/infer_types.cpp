@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "ir/builder/fold.h"
 #include "lower/flops.h"
@@ -17,6 +20,22 @@ void type_empty_optional(const graph::Node& node, graph::Type& type) {
   if (const auto stated = node.type_attributes.find("type"); stated != node.type_attributes.end())
     type = stated->second;
   type.optional = true;
+}
+
+/// Puts 1 in place of each open size, and of each unknown element of a tensor that could list sizes.
+void settle(Item& item) {
+  constexpr std::int64_t kMostListed = 64;
+  if (item.form.kind != Kind::Tensor && item.form.kind != Kind::List) return;
+  for (Expr& part : item.parts) {
+    Extents shape;
+    for (const Dim& size : part.shape()) shape.push_back(size.constant().value_or(1));
+    if (shape.size() > 1 || element_count(shape) > kMostListed) {
+      part = part.builder().parameter({part.dtype(), to_shape(shape)});
+    } else if (!constant_of(part)) {
+      const std::vector<double> ones(element_count(shape), 1);
+      part = part.builder().constant(Tensor::from_doubles(part.dtype(), shape, ones));
+    }
+  }
 }
 
 /// Lowers a graph for the types alone, and goes on past whatever fails.
@@ -136,14 +155,16 @@ class Survey final : public Lowering {
   }
 
   /// Finds the outputs' element types, which an exported region needs, by trying shapes that suit the op.
-  void guess_dtypes(const graph::Node& node, const Items& inputs) {
-    if (find_rule(graph(), node) == nullptr) return;
+  /// Returns whether any did.
+  bool guess_dtypes(const graph::Node& node, const Items& inputs) {
+    if (find_rule(graph(), node) == nullptr) return false;
     for (const std::size_t forgotten : {std::size_t{0}, std::size_t{1}, inputs.size()}) {
       for (const int rank : {1, 4, 3, 2, 5}) {
-        if (try_guess(node, stand_ins(node, inputs, forgotten, rank, false))) return;
-        if (try_guess(node, stand_ins(node, inputs, forgotten, rank, true))) return;
+        if (try_guess(node, stand_ins(node, inputs, forgotten, rank, false))) return true;
+        if (try_guess(node, stand_ins(node, inputs, forgotten, rank, true))) return true;
       }
     }
+    return false;
   }
 
   /// Types a block that lowering did not reach.
@@ -197,14 +218,34 @@ class Survey final : public Lowering {
     return outputs;
   }
 
-  /// Applies the rule of an operation that has just failed again, to hear its reason.
-  void note_refusal(const graph::Node& node, const Items& inputs) {
+  std::optional<std::string> refusal_of(const graph::Node& node, Items inputs, bool settles) {
     try {
       ir::Scope scope;
-      builder().within(scope, [&] { Lowering::apply(node, inputs); });
+      builder().within(scope, [&] {
+        if (settles) std::ranges::for_each(inputs, settle);
+        Lowering::apply(node, inputs);
+      });
     } catch (const Error& error) {
-      if (error.kind() == ErrorKind::Unsupported) refusals_[node.id] = error.what();
+      if (error.kind() == ErrorKind::Unsupported) return error.what();
     }
+    return std::nullopt;
+  }
+
+  /// Applies the rule of an operation that has just failed again, to hear its reason. If the reason stays
+  /// when nothing is left open, no call can remove it.
+  void note_refusal(const graph::Node& node, const Items& inputs) {
+    if (const std::optional<std::string> message = refusal_of(node, inputs, /*settles=*/false))
+      refusals_[node.id] = {*message, message == refusal_of(node, inputs, /*settles=*/true)};
+  }
+
+  /// Where an input's rank is unknown, a reason counts only if two quite different ranks both give it.
+  void note_refusal_for_any_rank(const graph::Node& node, const Items& inputs) {
+    const auto refusal_for = [&](int rank) {
+      const std::optional<Items> guessed = stand_ins(node, inputs, 0, rank, true);
+      return guessed ? refusal_of(node, *guessed, /*settles=*/true) : std::nullopt;
+    };
+    const std::optional<std::string> message = refusal_for(1);
+    if (message && message == refusal_for(4)) refusals_[node.id] = {*message, true};
   }
 
   Items apply(const graph::Node& node, Items inputs) override {
@@ -218,8 +259,11 @@ class Survey final : public Lowering {
     const std::optional<Items> lowered = known ? apply_and_count(node, inputs) : std::nullopt;
     Items outputs = lowered.value_or(Items(node.outputs.size(), unknown()));
     if (!known && !node.blocks.empty()) try_guess(node, stand_ins(node, inputs, 0, 1, true));
-    if (known && !lowered && node.blocks.empty() && guesses_ == 0) note_refusal(node, inputs);
-    if (!lowered) guess_dtypes(node, inputs);
+    const bool has_failed = !lowered && !guess_dtypes(node, inputs);
+    if (!lowered && node.blocks.empty() && guesses_ == 0 && unsupported_parts(graph(), node, {}).empty()) {
+      if (known) note_refusal(node, inputs);
+      if (!known && has_failed) note_refusal_for_any_rank(node, inputs);
+    }
     visit_unfinished_blocks(node, known && !lowered);
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i] == graph::kNoValue) continue;
@@ -236,7 +280,7 @@ class Survey final : public Lowering {
   /// These are the shapes from which the types were spelt.
   std::map<graph::ValueId, Shape> shapes_;
   std::map<std::int32_t, bool> decided_;
-  std::map<std::int32_t, std::string> refusals_;
+  std::map<std::int32_t, Refusal> refusals_;
   std::vector<std::optional<double>> flops_ = std::vector<std::optional<double>>(graph().node_count);
   std::vector<std::optional<double>> estimates_ = flops_;
   SizeGuesses size_guesses_;

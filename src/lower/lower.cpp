@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <set>
 #include <utility>
 
@@ -81,29 +80,6 @@ Items enter_main(Lowering& lowering, const graph::Graph& graph, const Options& o
   }
 }
 
-/// Lowers a graph only to find the nodes that are refused. It passes over all that depends on such a node.
-class Audit final : public Lowering {
- public:
-  using Lowering::Lowering;
-
-  /// By node id.
-  std::map<std::int32_t, std::string> refusals;
-
- private:
-  Items apply(const graph::Node& node, Items inputs) override {
-    const auto is_unknown = [](const Item& input) { return input.form.kind == Form::Kind::Unknown; };
-    try {
-      if (std::ranges::none_of(inputs, is_unknown)) return Lowering::apply(node, std::move(inputs));
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::Unsupported) throw;
-      if (node.blocks.empty() && find_rule(graph(), node) != nullptr) refusals.emplace(node.id, error.what());
-    } catch (const ir::OpenSize&) {  // NOLINT(bugprone-empty-catch): A call would settle it.
-    }
-    Items outputs(node.outputs.size(), unknown());
-    return outputs;
-  }
-};
-
 /// Calls `action` with the part of the graph that the wanted outputs need.
 auto with_needed_part(const auto& action, const graph::Graph& graph, const Options& options) {
   return options.outputs.omitted.empty() ? action(graph, options) : action(prune(graph, options), options);
@@ -112,17 +88,6 @@ auto with_needed_part(const auto& action, const graph::Graph& graph, const Optio
 void refuse_what_cannot_run(const graph::Graph& graph, const Options& options) {
   refuse_unsupported(graph, options);
   refuse_missing_constants(graph);
-}
-
-std::vector<std::string> audit_graph(const graph::Graph& graph, const Options& options) {
-  Audit audit(graph, options);
-  try {
-    enter_main(audit, graph, options);
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Bug) throw;
-  }
-  const auto messages = std::views::values(audit.refusals);
-  return {messages.begin(), messages.end()};
 }
 
 ir::Function lower_graph(const graph::Graph& graph, const Options& options) {
@@ -171,10 +136,6 @@ std::vector<std::string> unsupported_parts(const graph::Graph& graph, const grap
 
 void require_supported(const graph::Graph& graph, const Options& options) {
   with_needed_part(refuse_what_cannot_run, graph, options);
-}
-
-std::vector<std::string> list_refusals(const graph::Graph& graph, const Options& options) {
-  return with_needed_part(audit_graph, graph, options);
 }
 
 bool is_host_only(const graph::Graph& graph, const graph::Node& node) {

@@ -61,16 +61,19 @@ std::vector<std::string> unsupported_parts(const graph::Graph& graph, const grap
 /// Rejects a graph whose ops, attributes or constants rule out any run. One error names all such ops.
 void require_supported(const graph::Graph& graph, const Options& options);
 
-/// `lower` stops at the first op whose rule refuses it, as for an element type. This goes on, and gives the
-/// message for each such node that does not depend on another.
-std::vector<std::string> list_refusals(const graph::Graph& graph, const Options& options);
-
 /// Whether the node is a routine on the host, and so has no kernel for any device.
 bool is_host_only(const graph::Graph& graph, const graph::Node& node);
 
 /// The type of each value, by id, for inputs of the declared types. It never fails: where an op is unknown or
 /// ill-typed, the file's annotations stand in.
 std::vector<graph::Type> infer_types(const graph::Graph& graph, runtime::CustomOps* custom_ops = nullptr);
+
+/// This says why the rule of an op that cleave knows has refused a node, as for an element type.
+struct Refusal {
+  std::string message;
+  /// If this is false, the rule may accept the node once a call has settled its sizes.
+  bool is_certain = false;
+};
 
 struct Findings {
   /// These are the types that `infer_types` returns.
@@ -85,8 +88,8 @@ struct Findings {
   std::vector<graph::Type> formulas;
   /// This holds the predicate of each If, by node id, that sizes and constants decide.
   std::map<std::int32_t, bool> decided;
-  /// This says why an operation was refused as unsupported, by its node's id.
-  std::map<std::int32_t, std::string> refusals;
+  /// These are by node id. `lower` stops at the first refusal, but a survey goes on.
+  std::map<std::int32_t, Refusal> refusals;
 };
 
 /// These are the types that some values had in one call.

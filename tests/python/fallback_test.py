@@ -121,6 +121,16 @@ class OnnxRuntime(unittest.TestCase):
         nodes = [node("Cast", "x", "text", to=STRING), node("Cast", "text", "back", to=FLOAT), node("Neg", "back", "y")]
         self.check(model(nodes, [tensor("x", [])], [tensor("y")]), [["text", "back"]], {"x": np.array(3, np.float32)})
 
+    def test_it_gets_a_refused_node_whose_inputs_rank_is_open(self) -> None:
+        nodes = [node("Cast", "x", "text", to=STRING), node("Cast", "text", "y", to=FLOAT)]
+        self.check(model(nodes, [tensor("x")], [tensor("y")]), [["text", "y"]])
+
+    def test_it_runs_the_op_that_would_refuse_a_session_whose_calls_do_not_need_it(self) -> None:
+        built = model([node("Neg", "x", "y"), node(INVERSE, "x", "z")], SQUARE, [tensor("y"), tensor("z")])
+        got = cleave.Session(built, fallback="onnxruntime").run({"x": X}, outputs=["y"])
+        self.assertEqual(list(got), ["y"])
+        assert_same(got["y"], -X)
+
     def test_strings_go_in_and_out(self) -> None:
         nodes = [node("ai.onnx.ml.LabelEncoder", "words", "ids", keys_strings=["a", "größer"], values_int64s=[4, 5]),
                  node("Neg", "ids", "y"), node("Identity", "words", "same")]

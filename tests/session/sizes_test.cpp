@@ -251,8 +251,8 @@ TEST(Outputs, OnlyThoseAskedForAreComputed) {
               }).ends_with("the model has no output 'pickd'. Did you mean 'picked'?"));
 }
 
-/// Runs the model on x = [1, 2], w = [1, 2, 3] and c = true for its first output alone. `x` and `w` do not
-/// broadcast.
+/// Runs the model on x = [1, 2], w = [1, 2, 3] and c = true for its first output alone, as `--only-output`
+/// does. `x` and `w` do not broadcast.
 Numbers first_output_of(const Texts& nodes, std::string_view outputs) {
   session::Session session = open_session(
       load_text(model_text(
@@ -272,6 +272,16 @@ TEST(Outputs, NodesThatServeOnlyOthersAreNeitherCheckedNorRefused) {
                                      branch({}, "x w"))},
                             "y z"),
             (Numbers{-1, -2}));
+}
+
+TEST(Outputs, ASessionThatChecksWhenItOpensChecksThemAll) {
+  for (const std::string& odd : {op("odd = Twiddle x"), cast_to_text("odd = Cast x")}) {
+    const Model model =
+        load_text(model_text({open_input("x", R"(["n"])")}, {}, {op("y = Neg x"), odd}, "y odd"));
+    EXPECT_TRUE(
+        mentions(failure_of(ErrorKind::Unsupported, [&] { open_session(model, {.checks_ops = true}); }),
+                 {"node 'odd'"}));
+  }
 }
 
 TEST(Outputs, ALoopKeepsTheStateThatAWantedOutputNeeds) {
