@@ -14,7 +14,7 @@ import cleave
 import numpy as np
 import onnx
 from common import CNN, GATE, assert_same, needs, script
-from onnx_models import BOOL, INT64, graph, model, node, tensor
+from onnx_models import BOOL, INT64, STRING, graph, model, node, tensor
 
 X = np.array([[1, -2], [3, 4]], np.float32)
 W = np.array([10, 20], np.float32)
@@ -72,6 +72,26 @@ class Api(unittest.TestCase):
         self.assertEqual([(value.name, value.shape) for value in session.get_overridable_initializers()], [("w", [2])])
         for w in (2 * W, None, -W):
             assert_same(session.run(["y"], {"x": X} | ({} if w is None else {"w": w}))[0], X + (W if w is None else w))
+
+    def test_a_calls_initializer_wins_over_that_of_the_options(self) -> None:
+        options, value = self.ort.SessionOptions(), self.ort.OrtValue.ortvalue_from_numpy(2 * W)
+        options.add_initializer("w", value)
+        session = self.open(shifted(), options)
+        assert_same(session.run(["y"], {"x": X, "w": -W})[0], X - W)
+        assert_same(session.run(["y"], {"x": X})[0], X + 2 * W)
+
+    def test_calls_that_only_tune_or_log_are_accepted(self) -> None:
+        self.ort.set_default_logger_callback(None)
+        session = self.open(shifted())
+        session.set_ep_dynamic_options({"ep.dynamic.workload_type": "Efficient"})
+        session.set_tuning_results(session.get_tuning_results())
+        session.release_captured_graph()
+        assert_same(session.run(["y"], {"x": X})[0], X + W)
+
+    def test_a_session_makes_values_that_can_be_filled(self) -> None:
+        value = self.open(shifted()).create_ortvalue_from_shape_and_type([2, 2], np.float32, "cpu")
+        value.update_inplace(X)
+        assert_same(value.numpy(), X)
 
     def test_lists_take_the_declared_type(self) -> None:
         assert_same(self.open(shifted()).run(["y", "z", "y"], {"x": [[1, -2], [3, 4]]})[2], X + W)
@@ -185,9 +205,33 @@ class Refusals(unittest.TestCase):
             with self.assertRaisesRegex(cleave.Error, 'Inverse.*fallback="onnxruntime".*plugins=') as caught:
                 make(unknown)
             self.assertNotIn("--", str(caught.exception))
-        padded = model([node("Pad", "x pads", "y", mode="odd")], [tensor("x", ["n"])], [tensor("y")],
-                       {"pads": np.array([1, 1])})
-        self.assertRaisesRegex(cleave.Error, "mode 'odd' is not supported", cleave.InferenceSession, padded)
+
+    def test_so_is_a_node_that_its_op_refuses_whatever_the_words(self) -> None:
+        x, pads = [tensor("x", ["n"])], {"pads": np.array([1, 1]), "sizes": np.ones(200, np.int64)}
+        odd = node("Pad", "x pads", "y", mode="odd")
+        body = graph([node("Identity", "go", "again"), odd], [tensor("i", [], INT64), tensor("go", [], BOOL)],
+                     [tensor("again", [], BOOL), tensor("y")])
+        looped = model([node("Loop", "trips yes", "all", body=body)], [*x, tensor("trips", [], INT64)], [tensor("all")],
+                       pads | {"yes": np.array(True)})
+        for built, words in ((model([odd], x, [tensor("y")], pads), "mode 'odd'"), (looped, "mode 'odd'"),
+                             (model([node("Expand", "x sizes", "y")], x, [tensor("y")], pads), "rank 200"),
+                             (model([node("Cast", "x", "y", to=STRING)], [tensor("x")], [tensor("y", None, STRING)]),
+                              "element type string")):
+            for make in (cleave.Session, cleave.InferenceSession):
+                self.assertRaisesRegex(cleave.Error, f'{words}.*fallback="onnxruntime"', make, built)
+
+    def test_it_is_refused_even_if_a_call_could_leave_the_op_out(self) -> None:
+        built = model([node("Neg", "x", "y"), node("com.microsoft.Inverse", "x", "z")], [tensor("x", [2, 2])],
+                      [tensor("y"), tensor("z")])
+        for make in (cleave.Session, cleave.InferenceSession):
+            self.assertRaisesRegex(cleave.Error, "Inverse", make, built)
+
+    def test_a_node_that_only_needs_the_calls_sizes_is_not_refused(self) -> None:
+        built = model([node("Reshape", "x sizes", "y")], [tensor("x", ["n"]), tensor("sizes", ["rank"], INT64)],
+                      [tensor("y")])
+        feed = {"x": X.ravel(), "sizes": np.array([2, 2])}
+        assert_same(cleave.Session(built).run(feed)["y"], X)
+        assert_same(cleave.InferenceSession(built).run(None, feed)[0], X)
 
     def test_a_name_that_looks_like_a_flag_is_quoted_as_it_is(self) -> None:
         self.assertRaisesRegex(cleave.Error, "'a --fix b'", cleave.Session(GATE).run, {"a --fix b": X})

@@ -22,6 +22,7 @@ from cleave.onnxruntime._environment import (
     get_version_string,
     preload_dlls,
     print_debug_info,
+    set_default_logger_callback,
     set_default_logger_severity,
     set_default_logger_verbosity,
     set_global_thread_pool_sizes,
@@ -31,7 +32,9 @@ from cleave.onnxruntime._header import ModelMetadata, NodeArg
 from cleave.onnxruntime._providers import get_all_providers, get_available_providers
 from cleave.onnxruntime._session import InferenceSession
 from cleave.onnxruntime._settings import RunOptions, SessionOptions
-from cleave.onnxruntime._values import OrtDevice, OrtValue
+from cleave.onnxruntime._values import OrtDevice, OrtValue, copy_tensors
+
+SessionIOBinding = IOBinding
 
 __all__ = [
     "ExecutionMode",
@@ -48,8 +51,10 @@ __all__ = [
     "OrtMemoryInfo",
     "OrtValue",
     "RunOptions",
+    "SessionIOBinding",
     "SessionOptions",
     "capi",
+    "copy_tensors",
     "create_and_register_allocator",
     "create_and_register_allocator_v2",
     "disable_telemetry_events",
@@ -61,6 +66,7 @@ __all__ = [
     "get_version_string",
     "preload_dlls",
     "print_debug_info",
+    "set_default_logger_callback",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_global_thread_pool_sizes",

@@ -65,7 +65,9 @@ class CleaveEngine:
             with _opening:
                 if overridden not in self._overriding:
                     edited = with_initializers_as_inputs(self._source, overridden)
-                    self._overriding[overridden] = Session(edited, **self._options)
+                    # A call's value wins over one that the session's options gave.
+                    fixed = {name: array for name, array in self._options["fix"].items() if name not in overridden}
+                    self._overriding[overridden] = Session(edited, **{**self._options, "fix": fixed})
         return self._overriding[overridden]
 
     def _flatten(self, feed: Mapping[str, Any]) -> dict[str, Any]:

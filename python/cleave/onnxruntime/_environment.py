@@ -1,6 +1,6 @@
 """ONNX Runtime's settings for the whole process."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +55,11 @@ def set_default_logger_severity(severity: int) -> None:
     """cleave keeps no log. It reports through exceptions and the module `warnings`."""
     if not 0 <= severity <= 4:
         raise Misuse(f"the severity is {severity}, but must be from 0 to 4")
+
+
+def set_default_logger_callback(callback: Callable[[int, str, str, str, str], None] | None, severity: int = 2) -> None:
+    """cleave keeps no log, so it never calls the callback."""
+    set_default_logger_severity(severity)
 
 
 def set_default_logger_verbosity(verbosity: int) -> None:

@@ -135,6 +135,22 @@ class InferenceSession:
     def disable_fallback(self) -> None:
         """See `enable_fallback`."""
 
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        """These only tune ONNX Runtime's providers."""
+
+    def get_tuning_results(self) -> list[dict[str, Any]]:
+        return []
+
+    def set_tuning_results(self, results: Sequence[Mapping[str, Any]], *, error_on_invalid: bool = False) -> None:
+        """These only choose among ONNX Runtime's kernels."""
+
+    def release_captured_graph(self, graph_annotation_id: int = 0) -> None:
+        """cleave captures no graph that is tied to a binding."""
+
+    def create_ortvalue_from_shape_and_type(self, shape: Sequence[int], element_type: Any, device_type: str,
+                                            device_id: int = 0, vendor_id: int = -1) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(shape, element_type, device_type, device_id)
+
     def get_profiling_start_time_ns(self) -> int:
         return self._profiling_start
 

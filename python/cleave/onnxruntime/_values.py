@@ -130,3 +130,11 @@ class OrtValue:
         if not isinstance(self._content, np.ndarray | DeviceArray):
             raise Misuse("the value is not a tensor")
         return self._content
+
+
+def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: None = None) -> None:
+    """Copies each value of `src` into that of `dst`, through the host."""
+    if len(src) != len(dst):
+        raise Misuse(f"there are {len(src)} values to copy, but {len(dst)} to copy to")
+    for source, target in zip(src, dst):
+        target.update_inplace(source)
