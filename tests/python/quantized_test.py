@@ -50,7 +50,8 @@ def pack(fields, bits):
 
 def int4(values):
     int4_type = 22
-    return TensorProto(data_type=int4_type, dims=values.shape, raw_data=pack(np.append(values, [0] * (values.size % 2)), 4).tobytes())
+    even = np.append(values, [0] * (values.size % 2))
+    return TensorProto(data_type=int4_type, dims=values.shape, raw_data=pack(even, 4).tobytes())
 
 
 def convolved(x, w, stride=1, dilation=1, groups=1):

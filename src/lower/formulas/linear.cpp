@@ -1,5 +1,7 @@
 #include "lower/formulas/linear.h"
 
+#include <functional>
+
 #include "support/error.h"
 
 namespace cleave::lower {
@@ -27,7 +29,7 @@ Axes keep_batch_axes(Expr& x, const Shape& batch) {
 
 }  // namespace
 
-Expr matmul(Expr a, Expr b) { return matmul(a, b, &ir::contract); }
+Expr matmul(Expr a, Expr b) { return matmul(a, b, std::ref(ir::contract)); }
 
 Expr matmul(Expr a, Expr b, Contraction multiply) {
   if (a.rank() == 0 || b.rank() == 0) reject("a matrix product needs operands of rank 1 or more");

@@ -1,6 +1,7 @@
 #include "lower/formulas/quantized_products.h"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 
 #include "support/error.h"
@@ -89,7 +90,7 @@ Expr integer_product(IntegerFactor a, const IntegerFactor& b,
       return sum_terms(y, y_labels, x, x_labels, rank);
     });
   }
-  Expr sums = with(&ir::contract_bytes);
+  Expr sums = with(std::ref(ir::contract_bytes));
   a_zero = along_axis(a_zero, sums, a.axis);
   const auto like_sums = [&](Expr x) { return conform(x, sums.shape(), "a sum of codes"); };
   if (b_sums) sums = sums - (a_zero * like_sums(*b_sums));

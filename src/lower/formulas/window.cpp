@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "lower/formulas/statistics.h"
 #include "support/error.h"
@@ -125,7 +126,8 @@ Expr windows_of(Expr x, const Window& window, Expr fill) {
 }
 
 Expr conv(Expr x, Expr weights, Window window, std::int64_t groups) {
-  return conv(x, weights, std::move(window), groups, scalar(x.builder(), x.dtype(), 0), &ir::contract);
+  return conv(x, weights, std::move(window), groups, scalar(x.builder(), x.dtype(), 0),
+              std::ref(ir::contract));
 }
 
 Expr conv(Expr x, Expr weights, Window window, std::int64_t groups, Expr fill, Contraction multiply) {
