@@ -272,7 +272,7 @@ class Conformer {
     std::vector<ValueId>& operands = instruction.operands;
     const ValueId result = instruction.results[0];
     const Order axes = significant_axes(function_.type(result).shape, orders_[result]);
-    // The scores of one token are sums along the last axis of both factors.
+    // Only `infer_scores` gives a result another order. It sums along the last axis of both factors.
     if (axes.empty() || !std::ranges::is_sorted(orders_[result])) return;
     const int column = axes.back();
     const bool loads_terms = ir::is_byte(function_.type(operands[0]).dtype) && is_weight_[operands[1]] &&

@@ -112,10 +112,11 @@ testing::AssertionResult stays_narrow(const Sketch& sketch, const Tensor& weight
     if (kernel::extent_of(kernel.axes).offset() >= weight.size() / 4)
       return testing::AssertionFailure() << "it runs " << to_string(kernel);
   }
-  for (const runtime::SlotInfo& slot : program.slots) {
-    if (slot.constant && slot.constant->byte_size() > weight.byte_size())
-      return testing::AssertionFailure() << "it has the constant " << describe(*slot.constant);
-  }
+  std::int64_t bytes = 0;
+  for (const runtime::SlotInfo& slot : program.slots) bytes += slot.constant ? slot.constant->byte_size() : 0;
+  // The scales of blocks of 32 add a quarter to 4-bit codes.
+  if (bytes > weight.byte_size() * 4 / 3)
+    return testing::AssertionFailure() << "its constants take " << bytes << " bytes";
   return testing::AssertionSuccess();
 }
 

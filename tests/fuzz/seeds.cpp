@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "bundle/container.h"
+#include "bundle/contents.h"
 #include "driver/export.h"
 #include "driver/open_session.h"
 #include "driver/planning.h"
@@ -144,8 +145,9 @@ Inputs settings() {
 
 Inputs bundles() {
   Inputs inputs;
+  // The target reads an index of today's version, whatever that of the stored file is.
   for (const std::string& bytes : read(find(".cleave", {"tests/bundle"})))
-    inputs.emplace_back(bundle::ContainerReader(bytes).index());
+    inputs.emplace_back(bundle::ContainerReader(bundle::serialize(bundle::parse(bytes))).index());
   return inputs;
 }
 

@@ -209,6 +209,16 @@ class MatMulNBits(unittest.TestCase):
                  K=depth, N=columns, bits=bits, block_size=block, accuracy_level=level)
         m.wanted[y] = read @ real.reshape(columns, -1)[:, :depth].T
 
+    def test_level_4_covers_the_range_of_float32(self):
+        m = Model()
+        w = np.full((20, 16, 16), 0x99, np.uint8)  # Every weight is one step above the middle.
+        for size in (0, 1e-35, 3e38):
+            x = np.zeros((1, 512), np.float32)
+            x[0, 5] = size
+            m.wanted[m.op("MatMulNBits", m.input(x), w, np.full((20, 16), 0.5, np.float32), domain="com.microsoft",
+                          K=512, N=20, bits=4, block_size=32, accuracy_level=4)] = np.full((1, 20), size / 2)
+        m.check(self, lambda got, wanted: np.testing.assert_allclose(got, wanted, rtol=1e-6))
+
     def test_only_level_4_rounds_its_input(self):
         for level in (0, 4):
             m = Model()

@@ -354,7 +354,7 @@ bool is_decoding(const Op& op, const Exprs& operands, const Type& type) {
   if (map == nullptr || !can_decode(map->op)) return false;
   const std::optional<Sources> sources = sources_of(operands);
   return sources && sources->narrow_bytes > 0 && sources->instructions <= kLongest &&
-         *static_size(type) * size_of(type.dtype) > sources->narrow_bytes;
+         (sources->decodes || *static_size(type) * size_of(type.dtype) > sources->narrow_bytes);
 }
 
 std::optional<Expr> fold(Builder& builder, const Op& op, const Exprs& operands, const Type& type) {

@@ -140,6 +140,20 @@ Blocks blocks_of(const BlockQuantized& x) {
 }
 
 Expr decode(const BlockQuantized& x) {
+  const int last = x.codes.stored.rank() - 1;
+  if (x.codes.per_byte > 1 && x.axis != last && exact_div(x.codes.count, x.codes.per_byte)) {
+    // A byte's codes keep an axis of their own until the end, so that no unpacked copy is made on the way.
+    BlockQuantized apart = x;
+    apart.codes = fields_of(x.codes);
+    const auto by_field = [&](Expr parameter) {
+      if (parameter.rank() == 0) return parameter;
+      return split_axis(conform(parameter, shape_of_blocks(x), "a blocked scale or zero point"), last,
+                        sizes_of(apart.codes.stored, last, last + 2));
+    };
+    apart.scales = by_field(x.scales);
+    if (x.zero_points) apart.zero_points = by_field(unpack(*x.zero_points));
+    return merge_axes(decode(apart), last, 2);
+  }
   const Blocks blocks = blocks_of(x);
   const Expr real = dequantize(blocks.codes, blocks.scales, blocks.zero_points);
   return slice(merge_axes(real, x.axis, 3), x.axis, 0, x.codes.shape()[x.axis]);

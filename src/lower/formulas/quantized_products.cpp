@@ -1,6 +1,7 @@
 #include "lower/formulas/quantized_products.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <functional>
 #include <memory>
 
@@ -190,8 +191,10 @@ Expr rounded_block_matmul(Expr a, const BlockQuantized& weights) {
   const int column = block + 1;
   const Shape fields = sizes_of(blocks.codes, weights.axis + 1, weights.axis + 3);
   const Expr each = in_blocks(a, weights, {blocks.codes.size(weights.axis), product(fields)});
-  const Expr largest = reduce(ir::ReduceOp::Max, abs(each), {block + 1}, true);
-  const Expr inverse = select(largest > 0, kLargestCode / largest, 0);
+  // The bound keeps the inverse finite, also for a block of zeros.
+  const Expr largest =
+      maximum(reduce(ir::ReduceOp::Max, abs(each), {block + 1}, true), kLargestCode * FLT_MIN);
+  const Expr inverse = kLargestCode / largest;
   // Each of these rounds for itself, so that one kernel finds a block's largest value and its sum, and
   // another writes the codes in the order that the product reads.
   const Expr code_sums = cast(sum(round(each * inverse), {block + 1}, true), DType::I32);
@@ -210,8 +213,8 @@ Expr rounded_block_matmul(Expr a, const BlockQuantized& weights) {
   };
   const Expr centred =
       blocks.zero_points ? products - (code_sums * of_weights(*blocks.zero_points, DType::I32)) : products;
-  return sum(cast(centred, a.dtype()) * (largest * of_weights(blocks.scales, a.dtype())), {block}) *
-         (1 / kLargestCode);
+  return sum(cast(centred, a.dtype()) * ((largest / kLargestCode) * of_weights(blocks.scales, a.dtype())),
+             {block});
 }
 
 Expr matmul(const Item& a, const Item& b) {
