@@ -22,6 +22,9 @@ from typing import Any
 import numpy as np
 from jobs import JOBS
 
+# A shared machine can halve a process's speed for seconds, so the engines take turns and each keeps its better round.
+ROUNDS = 2
+
 
 def work(job: str, engine: str, result: str) -> None:
     start = time.perf_counter()
@@ -58,12 +61,15 @@ def compare(job: str, engines: tuple[str, ...] = ("onnxruntime", "openvino", "cl
     first, want = measured(job, "onnxruntime")
     if want is None:
         return {"job": job, "ratio": None, "onnxruntime": first, "cleave": {"error": "there is no expected result"}}
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     allowed = JOBS[job][1] * np.linalg.norm(want)
-    for engine in engines:
-        rows[engine], got = measured(job, engine)
+    for engine in engines * ROUNDS:
+        row, got = measured(job, engine)
         if got is not None and (got.shape != want.shape or not np.linalg.norm(got - want) <= allowed):
-            rows[engine]["differs"] = True
+            row["differs"] = True
+        # A failure or a wrong result in any round stands.
+        rows[engine] = min(row, rows.get(engine, row),
+                           key=lambda each: ("ms" in each, "differs" not in each, each.get("ms", 0)))
     peers = [row["ms"] for engine, row in rows.items() if engine != "cleave" and "ms" in row]
     ratio = round(min(peers) / rows["cleave"]["ms"], 2) if peers and "ms" in rows["cleave"] else None
     return {"job": job, "ratio": ratio, **rows}
