@@ -11,6 +11,7 @@
 #include "passes/dead_code.h"
 #include "passes/delay_scatters.h"
 #include "passes/fusion/fuse.h"
+#include "passes/fusion/join_launches.h"
 #include "passes/hoist.h"
 #include "passes/layout.h"
 #include "passes/program/lifetimes.h"
@@ -50,11 +51,13 @@ passes::Assembly assemble_kernels(ir::Function function, const kernel::Processor
   passes::hoist_invariants(function);
   tidy_after("choosing layouts");
   passes::tile_attention(function, layouts, processor);
+  const passes::GroupedValues grouped = passes::keep_attention_in_groups(function, layouts);
   tidy_after("tiling attention");
 
-  passes::Assembly assembly = passes::assemble(function, passes::fuse(function, layouts));
+  passes::Assembly assembly = passes::assemble(function, passes::fuse(function, layouts, grouped));
   assembly.program.parameter_axes = passes::outermost_axes(function, layouts, function.body.parameters);
   assembly.program.result_axes = passes::outermost_axes(function, layouts, function.body.results);
+  passes::join_launches(assembly);
   stages.after("fusion", assembly);
   passes::use_winograd(assembly, processor);
   stages.after("winograd", assembly);

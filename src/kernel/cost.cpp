@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "support/match.h"
 
@@ -12,6 +13,8 @@ namespace {
 constexpr std::int64_t kUnitsPerCycle = 16;
 /// Moving an element to or from the second-level cache.
 constexpr std::int64_t kMemoryUnits = 3;
+/// The typical number of terms that a sorted sum looks at.
+constexpr std::int64_t kBisections = 12;
 
 std::int64_t units_of(const Expr& expr) {
   return match(
@@ -29,7 +32,9 @@ Dim total(const Kernel& kernel, FunctionRef<std::int64_t(ExprId)> weight) {
   for (const Axis& axis : kernel.axes) extents[axis.index] = axis.extent;
   for (const Expr& expr : kernel.exprs) {
     if (const auto* reduction = expr.as<Reduction>()) {
-      for (const Axis& axis : reduction->axes) extents[axis.index] = axis.extent;
+      for (const Axis& axis : reduction->axes)
+        extents[axis.index] =
+            reduction->form == Reduction::Form::Sorted ? min(axis.extent, kBisections) : axis.extent;
     }
   }
   Dim sum = 0;
@@ -39,7 +44,10 @@ Dim total(const Kernel& kernel, FunctionRef<std::int64_t(ExprId)> weight) {
     for (const Symbol axis : axes[id]) count = count * extents.at(axis);
     sum = sum + count;
   }
-  return sum;
+  // Stores under different conditions are taken to share the points evenly.
+  std::set<ExprId> conditions;
+  for (const Store& store : kernel.stores) conditions.insert(store.when);
+  return conditions.size() > 1 ? floor_div(sum, std::ssize(conditions)) : sum;
 }
 
 }  // namespace
@@ -56,7 +64,8 @@ Dim count_operations(const Kernel& kernel) {
   if (kernel.needed != kNoExpr) return 0;  // The count depends on the data.
   return total(kernel, [&](ExprId id) {
     const auto reduces_it = [&](const Expr& expr) {
-      return expr.as<Reduction>() != nullptr && expr.as<Reduction>()->operand == id;
+      const auto* reduction = expr.as<Reduction>();
+      return reduction != nullptr && reduction->operand == id && reduction->form != Reduction::Form::Table;
     };
     return std::ranges::count_if(kernel.exprs, reduces_it) +
            (kernel.exprs[id].as<Apply>() != nullptr ? 1 : 0);

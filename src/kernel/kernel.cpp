@@ -10,6 +10,7 @@ namespace {
 const Dim* dim_of(const Expr& expr) {
   if (const auto* index = expr.as<Index>()) return &index->value;
   if (const auto* load = expr.as<Load>()) return &load->offset;
+  if (const auto* entry = expr.as<Entry>()) return &entry->position;
   return nullptr;
 }
 
@@ -27,7 +28,11 @@ void for_each_input(Expr& expr, FunctionRef<void(ExprId&)> operand, FunctionRef<
       [&](Load& load) { position(load.offset); },
       [&](Apply& apply) { std::ranges::for_each(apply.operands, operand); },
       [&](Narrow& narrow) { operand(narrow.operand); }, [&](Lookup& lookup) { operand(lookup.index); },
-      [&](Reduction& reduction) { operand(reduction.operand); });
+      [&](Reduction& reduction) { operand(reduction.operand); },
+      [&](Entry& entry) {
+        operand(entry.table);
+        position(entry.position);
+      });
 }
 
 std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr) {
@@ -37,7 +42,8 @@ std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr) {
       [](const Load&) { return Ids{}; }, [](const Apply& apply) { return apply.operands; },
       [](const Narrow& narrow) { return Ids{narrow.operand}; },
       [](const Lookup& lookup) { return Ids{lookup.index}; },
-      [](const Reduction& reduction) { return Ids{reduction.operand}; });
+      [](const Reduction& reduction) { return Ids{reduction.operand}; },
+      [](const Entry& entry) { return Ids{entry.table}; });
   if (const Dim* dim = dim_of(kernel.exprs[expr])) {
     for (ExprId earlier = 0; earlier < expr; ++earlier) {
       const auto* lookup = kernel.exprs[earlier].as<Lookup>();
@@ -46,6 +52,8 @@ std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr) {
   }
   return inputs;
 }
+
+bool has_table(const Kernel& kernel) { return std::ranges::any_of(kernel.exprs, &Expr::as<Entry>); }
 
 void drop_unread_inputs(Kernel& kernel, std::vector<std::int32_t>& inputs) {
   for (int buffer = kernel.input_count - 1; buffer >= 0; --buffer) {
@@ -69,7 +77,7 @@ void for_each_dim(Kernel& kernel, FunctionRef<void(Dim&)> action) {
   for (Expr& expr : kernel.exprs) {
     match(
         expr.node, [&](Index& index) { action(index.value); }, [&](Load& load) { action(load.offset); },
-        [&](Lookup& lookup) { action(lookup.extent); },
+        [&](Lookup& lookup) { action(lookup.extent); }, [&](Entry& entry) { action(entry.position); },
         [&](Reduction& reduction) {
           for (Axis& axis : reduction.axes) action(axis.extent);
         },

@@ -70,9 +70,27 @@ struct Lookup {
 
 /// Reduces `operand` over loops of its own, outermost first. Sums may be taken in any order.
 struct Reduction {
+  enum class Form : std::uint8_t {
+    Plain,
+    /// It sums, along one axis, terms that are first 1 and then 0, so a backend may bisect.
+    Sorted,
+    /// It reduces nothing, and keeps the terms of its one axis for Entries to read. There are at most
+    /// kLongestTable of them. Only a GPU supports this, where they lie in a group's shared memory.
+    Table,
+  };
+
   ir::ReduceOp op = ir::ReduceOp::Sum;
   std::vector<Axis> axes;
   ExprId operand = kNoExpr;
+  Form form = Form::Plain;
+};
+
+constexpr std::int64_t kLongestTable = 2048;
+
+/// One of the terms that a Reduction has kept.
+struct Entry {
+  ExprId table = kNoExpr;
+  Dim position;
 };
 
 /// A float sum drifts once its terms are small beside it, so a backend adds a long one in runs. After each
@@ -90,7 +108,7 @@ inline bool needs_runs(DType type, const Dim& terms, std::int64_t run) {
 struct Expr {
   /// The type is never F16 or BF16, which are computed as F32.
   DType type = DType::F32;
-  std::variant<Literal, Index, Load, Apply, Narrow, Lookup, Reduction> node;
+  std::variant<Literal, Index, Load, Apply, Narrow, Lookup, Reduction, Entry> node;
 
   template <typename T>
   const T* as() const {
@@ -105,6 +123,15 @@ struct Store {
   ExprId value = kNoExpr;
   /// Writes `combine(old, value)`. Only a serial kernel may do so.
   std::optional<ir::ScalarOp> combine;
+  /// If this Bool is set, then where it is false nothing is written, and nothing is computed that only this
+  /// store needs. Only a GPU supports this.
+  ExprId when = kNoExpr;
+};
+
+/// Says that stores collide only within a segment, which is a run of points along `axis` that have one `key`.
+struct Segments {
+  Symbol axis;
+  ExprId key = kNoExpr;
 };
 
 struct Kernel {
@@ -125,6 +152,10 @@ struct Kernel {
   bool serial = false;
   /// Stores collide only between points that agree in this many outer axes. Only the CPU supports this.
   std::optional<int> independent_axes;
+  /// A serial kernel may have this, and its segments may then run in parallel.
+  std::optional<Segments> segments;
+  /// If this is set, the kernel is launched only with arguments for which its indices fit in 32 bits.
+  bool has_narrow_indices = false;
   /// A matrix product or a convolution, as kernel/product.h describes, that depends on every axis. There is
   /// then no Reduction outside it. A backend may tile it, or treat it as any other.
   ExprId product = kNoExpr;
@@ -138,11 +169,14 @@ struct Kernel {
 /// The number of points that the axes span.
 Dim extent_of(std::span<const Axis> axes);
 
-/// Calls `operand` on the id of each expression that `expr` reads, and `position` on its offset or Index.
+/// Calls `operand` on the id of each expression that `expr` reads, and `position` on its offset, Index or
+/// position.
 void for_each_input(Expr& expr, FunctionRef<void(ExprId&)> operand, FunctionRef<void(const Dim&)> position);
 
 /// The expressions that `expr` reads, with the Lookups whose symbols it mentions.
 std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr);
+
+bool has_table(const Kernel& kernel);
 
 /// Removes the input buffers that no Load reads, and their entries in `inputs`.
 void drop_unread_inputs(Kernel& kernel, std::vector<std::int32_t>& inputs);

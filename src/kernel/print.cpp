@@ -18,6 +18,11 @@ std::string spell(const std::vector<Axis>& axes) {
               [](const Axis& axis) { return fmt::format("s{} < {}", axis.index.id, spell(axis.extent)); });
 }
 
+std::string_view name_of(const Reduction& reduction) {
+  if (reduction.form == Reduction::Form::Plain) return name_of(reduction.op);
+  return reduction.form == Reduction::Form::Sorted ? "sorted sum" : "table";
+}
+
 std::string spell_fault(int fault) { return fault < 0 ? "" : fmt::format(" fault {}", fault); }
 
 std::string spell(const Expr& expr) {
@@ -39,9 +44,9 @@ std::string spell(const Expr& expr) {
                            spell_fault(lookup.fault));
       },
       [](const Reduction& reduction) {
-        return fmt::format("{} of e{} for {}", name_of(reduction.op), reduction.operand,
-                           spell(reduction.axes));
-      });
+        return fmt::format("{} of e{} for {}", name_of(reduction), reduction.operand, spell(reduction.axes));
+      },
+      [](const Entry& entry) { return fmt::format("e{}[{}]", entry.table, spell(entry.position)); });
 }
 
 }  // namespace
@@ -55,7 +60,7 @@ std::string describe_loops(const Kernel& kernel) {
   std::string text = sizes(kernel.axes);
   for (const Expr& expr : kernel.exprs) {
     if (const auto* reduction = expr.as<Reduction>())
-      text += fmt::format(", {} over {}", name_of(reduction->op), sizes(reduction->axes));
+      text += fmt::format(", {} over {}", name_of(*reduction), sizes(reduction->axes));
   }
   return kernel.needed == kNoExpr ? text : text + ", where needed";
 }
@@ -71,9 +76,13 @@ std::string to_string(const Kernel& kernel) {
                         spell(expr));
   }
   if (kernel.needed != kNoExpr) text += fmt::format("  needed where e{}\n", kernel.needed);
+  if (kernel.segments)
+    text += fmt::format("  in segments of e{} along s{}\n", kernel.segments->key, kernel.segments->axis.id);
+  if (kernel.has_narrow_indices) text += "  with narrow indices\n";
   for (const Store& store : kernel.stores) {
-    text += fmt::format("  b{}[{}] {}= e{}\n", store.buffer, spell(store.offset),
-                        store.combine ? name_of(*store.combine) : "", store.value);
+    text += fmt::format("  b{}[{}] {}= e{}{}\n", store.buffer, spell(store.offset),
+                        store.combine ? name_of(*store.combine) : "", store.value,
+                        store.when == kNoExpr ? "" : fmt::format(" when e{}", store.when));
   }
   return text;
 }

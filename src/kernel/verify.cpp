@@ -34,6 +34,7 @@ class KernelVerifier {
     if (kernel_.product != kNoExpr && (kernel_.product >= checked_ || !product_of(kernel_)))
       bug("its product, e{}, is not a sum of products of two Loads", kernel_.product);
     if (kernel_.needed != kNoExpr) expect(kernel_.needed, DType::Bool);
+    if (kernel_.segments) expect(kernel_.segments->key, DType::I64);
   }
 
  private:
@@ -127,7 +128,17 @@ class KernelVerifier {
         },
         [&](const Reduction& reduction) {
           const DType operand = earlier(reduction.operand).type;
+          if (reduction.form != Reduction::Form::Plain &&
+              (reduction.op != ir::ReduceOp::Sum || reduction.axes.size() != 1))
+            bug("it is sorted or a table, but is not a sum along one axis");
           return finds_position(reduction.op) ? DType::I64 : operand;
+        },
+        [&](const Entry& entry) {
+          const auto* table = earlier(entry.table).as<Reduction>();
+          if (table == nullptr || table->form != Reduction::Form::Table)
+            bug("e{} is not a table", entry.table);
+          check_defined(entry.position);
+          return earlier(entry.table).type;
         });
     if (type != expr.type) bug("its type is {}, but must be {}", name_of(expr.type), name_of(type));
   }
@@ -137,6 +148,7 @@ class KernelVerifier {
       bug("b{} is not an output", store.buffer);
     if (store.combine && !kernel_.serial) bug("it combines values, but the kernel is not serial");
     earlier(store.value);
+    if (store.when != kNoExpr) expect(store.when, DType::Bool);
     check_defined(store.offset);
     for (const std::vector<Symbol>& symbols : {axes[store.value], store.offset.symbols()}) {
       for (const Symbol symbol : symbols) {

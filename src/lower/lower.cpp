@@ -143,4 +143,9 @@ bool is_host_only(const graph::Graph& graph, const graph::Node& node) {
   return rule != nullptr && rule->trait == Rule::kHost;
 }
 
+bool draws_numbers(const graph::Graph& graph, const graph::Node& node) {
+  const Rule* rule = find_rule(graph, node);
+  return rule != nullptr && rule->trait == Rule::kRandom;
+}
+
 }  // namespace cleave::lower

@@ -64,6 +64,8 @@ void require_supported(const graph::Graph& graph, const Options& options);
 /// Whether the node is a routine on the host, and so has no kernel for any device.
 bool is_host_only(const graph::Graph& graph, const graph::Node& node);
 
+bool draws_numbers(const graph::Graph& graph, const graph::Node& node);
+
 /// The type of each value, by id, for inputs of the declared types. It never fails: where an op is unknown or
 /// ill-typed, the file's annotations stand in.
 std::vector<graph::Type> infer_types(const graph::Graph& graph, runtime::CustomOps* custom_ops = nullptr);

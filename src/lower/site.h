@@ -71,6 +71,10 @@ struct Rule {
     kWide,
     /// The op is a routine on the host, with no kernel for any device.
     kHost,
+    /// The op is a routine on the host, and has kernels for the other devices.
+    kHostOrKernels,
+    /// The op draws random numbers.
+    kRandom,
   };
 
   std::string_view op;

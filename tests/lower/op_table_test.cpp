@@ -18,8 +18,9 @@ std::string op_table() {
       "| Op | CPU | CUDA and OpenCL | Attributes |\n|---|---|---|---|\n";
   for (const Rule& rule : onnx::all_rules()) {
     const bool host = rule.trait == Rule::kHost;
-    page += fmt::format("| {} | {} | {} |\n", rule.op,
-                        host ? "routine | cut out to the CPU" : "compiled | compiled", rule.attributes);
+    const bool routine = host || rule.trait == Rule::kHostOrKernels;
+    page += fmt::format("| {} | {} | {} | {} |\n", rule.op, routine ? "routine" : "compiled",
+                        host ? "cut out to the CPU" : "compiled", rule.attributes);
   }
   return page;
 }

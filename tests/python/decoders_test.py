@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import unittest
 import warnings
+import warnings
 from pathlib import Path
 
 import cleave
@@ -259,12 +260,23 @@ class Commands(FolderCase):
 
     def test_a_loop_on_a_device_keeps_its_caches_there(self):
         def moved(count):
-            with self.assertWarnsRegex(RuntimeWarning, "no kernel for TopK"):
-                session = cleave.Session(self.folder, place={"main.loop0": "opencl:0"}, stats=True)
+            session = cleave.Session(self.folder, place={"main.loop0": "opencl:0"}, stats=True)
             assert_same(generate(session, count=count, **ENCODER_INPUTS), self.wanted[:, :count])
             return sum(transfer["bytes"] for transfer in session.stats()["transfers"])
 
         self.assertLess(moved(8) - moved(4), 1024)
+
+    def test_a_loop_on_a_device_samples_there(self):
+        for settings in ({"top_k": 5}, {"top_p": 0.9}):
+            def moved(count, settings=settings):
+                inputs = {**ENCODER_INPUTS, **settings, "temperature": 3.0, "seed": 1, "count": count}
+                session = cleave.Session(self.folder, place={"main.loop0": "opencl:0"}, stats=True)
+                assert_same(generate(session, **inputs), generate(cleave.Session(self.folder), **inputs))
+                return sum(transfer["bytes"] for transfer in session.stats()["transfers"])
+
+            with self.subTest(settings), warnings.catch_warnings():
+                warnings.simplefilter("error")
+                self.assertLess(moved(8) - moved(4), 256)
 
     def test_iterate_gives_each_steps_token(self):
         steps = cleave.Session(self.folder).iterate({"prompt": PROMPTS, "max_new_tokens": 8, **ENCODER_INPUTS}, "token")

@@ -18,8 +18,8 @@ class Modules(PageCase):
             nodes += [node("Abs", [f"{at}s{i}"], f"{at}s{i + 1}") for i in range(20)]
             nodes += [node("MatMul", [before, "w"], at + "MatMul")]
             nodes += [node("Reshape", [at + "MatMul", at + "s20"], at + "r")]
-        nodes += [node("CumSum", [at + "r", "zero"], "/dec/CumSum")]
-        nodes += [node(op, ["/dec/CumSum"], f"present.{i}") for i, op in enumerate(["Neg", "Abs", "Floor", "Ceil"])]
+        nodes += [node("CumProd", [at + "r", "zero"], "/dec/CumProd")]
+        nodes += [node(op, ["/dec/CumProd"], f"present.{i}") for i, op in enumerate(["Neg", "Abs", "Floor", "Ceil"])]
         main = {
             "inputs": [{"name": "x", "dtype": "float32", "shape": ["n", 32]}],
             "constants": [
@@ -71,13 +71,13 @@ class Modules(PageCase):
         self.assertEqual(self.text(item("outputs")), "present.*4 tensors of n×32")
         self.find("/dec/*")
         self.page.click("#choice-1")
-        self.assertEqual(self.facts()["No kernel"], "CumSum: left on the cpu")
+        self.assertEqual(self.facts()["No kernel"], "CumProd: left on the cpu")
         self.find("/dec/layers.1/*")
         self.page.press("d")
         config = self.check_download(model)
         self.assertEqual(json.loads(config.read_text())["nodes"], {"/dec/*": "cuda:0", "/dec/layers.1/*": "opencl:0"})
         devices = self.node_devices(model, "-c", config)
-        names = ["/enc/Abs", "/dec/layers.0/MatMul", "/dec/layers.1/MatMul", "/dec/CumSum"]
+        names = ["/enc/Abs", "/dec/layers.0/MatMul", "/dec/layers.1/MatMul", "/dec/CumProd"]
         self.assertEqual([devices[name] for name in names], ["cpu", "cuda:0", "opencl:0", "cpu"])
 
         self.find(LAYERS)

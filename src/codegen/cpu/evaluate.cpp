@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "codegen/cpu/arithmetic.h"
+#include "support/error.h"
 #include "support/match.h"
 
 namespace cleave::codegen::cpu {
@@ -106,7 +107,8 @@ Val Evaluator::emit(const kernel::Expr& expr, ExprId id, Scope& scope) {
         return code_.narrow(scope.values[narrow.operand], narrow.storage);
       },
       [&](const kernel::Lookup& lookup) { return look_up(lookup, scope); },
-      [&](const kernel::Reduction& node) { return reduce(node, id, scope); });
+      [&](const kernel::Reduction& node) { return reduce(node, id, scope); },
+      [](const kernel::Entry&) -> Val { bug("only a GPU has tables"); });
 }
 
 Val Evaluator::per_lane(const Dim& dim, const Scope& scope) const {

@@ -19,12 +19,8 @@ Body::Body(const kernel::Kernel& kernel, Language language, Source& source)
       free_axes_(free_axes(kernel)),
       scope_{std::vector<bool>(kernel.symbol_count), std::vector<bool>(kernel.exprs.size())} {
   for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) inputs_.push_back(inputs_of(kernel, id));
-  for (const kernel::Store& store : kernel.stores) results_.push_back(store.value);
-  for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
-    const auto* lookup = kernel.exprs[id].as<kernel::Lookup>();
-    const auto places = [&](const kernel::Store& store) { return store.offset.mentions(lookup->symbol); };
-    if (lookup != nullptr && std::ranges::any_of(kernel.stores, places)) results_.push_back(id);
-  }
+  for (const kernel::Store& store : kernel.stores)
+    store.when == kernel::kNoExpr ? add_needs(store, results_) : results_.push_back(store.when);
 }
 
 bool Body::varies_with(ExprId id, Symbol axis) const {
@@ -126,15 +122,34 @@ void Body::spread(Axes axes, Exprs roots, Team team, const Inside& inside) {
 }
 
 void Body::store() {
-  for (const kernel::Store& store : kernel_.stores) {
-    const DType storage = kernel_.buffers[store.buffer];
-    const DType type = compute_type(storage);
-    const std::string element = format("b{}[{}]", store.buffer, index_(store.offset));
-    std::string value = cast(type, kernel_.exprs[store.value].type, name(store.value));
-    if (store.combine)
-      value = arithmetic(spelling_, *store.combine, type, {{unpack(storage, element), value}});
-    line("{} = {};", element, pack(storage, value));
+  for (auto next = kernel_.stores.begin(); next != kernel_.stores.end();) {
+    const ExprId when = next->when;
+    const auto write_all = [&] {
+      for (; next != kernel_.stores.end() && next->when == when; ++next) write(*next);
+    };
+    when == kernel::kNoExpr ? write_all() : block(format("if ({})", name(when)), write_all);
   }
+}
+
+/// Appends the store's value, and the Lookups that its offset mentions.
+void Body::add_needs(const kernel::Store& store, std::vector<ExprId>& needs) const {
+  needs.push_back(store.value);
+  for (ExprId id = 0; id < std::ssize(kernel_.exprs); ++id) {
+    const auto* lookup = kernel_.exprs[id].as<kernel::Lookup>();
+    if (lookup != nullptr && store.offset.mentions(lookup->symbol)) needs.push_back(id);
+  }
+}
+
+void Body::write(const kernel::Store& store) {
+  std::vector<ExprId> needs;
+  add_needs(store, needs);
+  compute(needs);
+  const DType storage = kernel_.buffers[store.buffer];
+  const DType type = compute_type(storage);
+  const std::string element = format("b{}[{}]", store.buffer, index_(store.offset));
+  std::string value = cast(type, kernel_.exprs[store.value].type, name(store.value));
+  if (store.combine) value = arithmetic(spelling_, *store.combine, type, {{unpack(storage, element), value}});
+  line("{} = {};", element, pack(storage, value));
 }
 
 /// In order, the expressions that `roots` need and that have no value yet.
@@ -177,7 +192,15 @@ void Body::emit(ExprId id, Team team) {
         define(id, unpack(narrow.storage, pack(narrow.storage, value)));
       },
       [&](const kernel::Lookup& lookup) { emit_lookup(id, lookup); },
-      [&](const kernel::Reduction&) { define(id, emit_reduction(*this, id, team)); });
+      [&](const kernel::Reduction& reduction) {
+        if (reduction.form != kernel::Reduction::Form::Table)
+          return define(id, emit_reduction(*this, id, team));
+        emit_table(*this, id, team);
+        scope_.is_known[id] = true;
+      },
+      [&](const kernel::Entry& entry) {
+        define(id, format("{}[{}]", table_name(entry.table), index_(entry.position)));
+      });
 }
 
 void Body::emit_apply(ExprId id, const kernel::Apply& apply) {

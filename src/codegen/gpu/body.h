@@ -39,7 +39,7 @@ class Body {
   const kernel::Kernel& kernel() const { return kernel_; }
   const Spelling& spelling() const { return spelling_; }
   const Indexing& index() const { return index_; }
-  /// The values that the kernel stores.
+  /// What must be computed before `store`. For a store with a condition, that is only the condition.
   Exprs results() const { return results_; }
   static std::string name(ExprId id) { return fmt::format("v{}", id); }
   bool varies_with(ExprId id, Symbol axis) const;
@@ -84,6 +84,8 @@ class Body {
     std::vector<bool> is_known;
   };
 
+  void add_needs(const kernel::Store& store, std::vector<ExprId>& needs) const;
+  void write(const kernel::Store& store);
   std::vector<ExprId> missing(Exprs roots) const;
   void mark_bound(Symbol axis);
   void emit(ExprId id, Team team);

@@ -15,6 +15,7 @@ using fmt::format;
 
 Schedule choose_schedule(Body& body) {
   if (body.kernel().serial) return schedule_serial(body);
+  if (std::optional<Schedule> tables = schedule_tables(body)) return *std::move(tables);
   if (std::optional<Schedule> tiles = schedule_tiles(body)) return *std::move(tiles);
   return schedule_rows(body);
 }

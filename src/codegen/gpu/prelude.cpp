@@ -34,6 +34,7 @@ typedef unsigned long u64;
 typedef float f32;
 )";
 
+// float16 is converted with integer arithmetic, which is right on devices that flush subnormal float32s.
 constexpr std::string_view kOpenCLBasics = R"(
 #pragma OPENCL FP_CONTRACT OFF
 #define HELPER static inline
@@ -46,23 +47,6 @@ HELPER f32 from_bits(u32 bits) { return as_float(bits); }
 HELPER u32 to_bits(f32 x) { return as_uint(x); }
 HELPER u32 nearest_u32(f32 x) { return convert_uint_rte(x); }
 HELPER void report(__global i32* status, i64 code) { atomic_cmpxchg(status, 0, (i32)code); }
-)";
-
-constexpr std::string_view kCudaBasics = R"(
-#define HELPER static __device__ inline
-#define HAS_F64
-typedef double f64;
-HELPER f32 from_bits(u32 bits) { return __uint_as_float(bits); }
-HELPER u32 to_bits(f32 x) { return __float_as_uint(x); }
-HELPER u32 nearest_u32(f32 x) { return __float2uint_rn(x); }
-HELPER void report(i32* status, i64 code) { atomicCAS(status, 0, (i32)code); }
-)";
-
-// The 16-bit floats are converted with integer arithmetic: it needs no header and no extension, and it is
-// right on devices that flush subnormal float32s. A float64 first becomes the float32 neighbour whose last
-// bit is set, unless it is exact, so that it is never a tie.
-constexpr std::string_view kHelpers = R"(
-HELPER i64 floor_div(i64 a, i64 b) { return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0)); }
 
 HELPER f32 from_float16(u16 x) {
   const u32 sign = (u32)(x & 0x8000) << 16, size = x & 0x7fff;
@@ -76,6 +60,24 @@ HELPER u16 to_float16(f32 x) {
   if (size < 0x38800000) return (u16)(sign | nearest_u32(from_bits(size) * 16777216.0f));
   return (u16)(sign | ((size - 0x38000000 + 0xfff + ((size >> 13) & 1)) >> 13));
 }
+)";
+
+// The conversions of float16 are written in PTX, because cuda_fp16.h does not come with NVRTC.
+constexpr std::string_view kCudaBasics = R"(
+#define HELPER static __device__ inline
+#define HAS_F64
+typedef double f64;
+HELPER f32 from_bits(u32 bits) { return __uint_as_float(bits); }
+HELPER u32 to_bits(f32 x) { return __float_as_uint(x); }
+HELPER void report(i32* status, i64 code) { atomicCAS(status, 0, (i32)code); }
+HELPER f32 from_float16(u16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
+HELPER u16 to_float16(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+)";
+
+// On its way to a 16-bit float, a float64 first becomes the float32 neighbour whose last bit is set, unless
+// it is exact, so that it is never a tie.
+constexpr std::string_view kHelpers = R"(
+HELPER i64 floor_div(i64 a, i64 b) { return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0)); }
 
 HELPER f32 from_bfloat16(u16 x) { return from_bits((u32)x << 16); }
 

@@ -1,6 +1,9 @@
 #include "codegen/gpu/reduction.h"
 
+#include <algorithm>
+
 #include "codegen/gpu/scalar.h"
+#include "support/error.h"
 
 namespace cleave::codegen::gpu {
 namespace {
@@ -27,6 +30,7 @@ class ReductionWriter {
 
   std::string write() {
     body_.line("{} {} = {};", type_name(type_), mine_.value, identity(reduction_.op, type_));
+    if (reduction_.form == kernel::Reduction::Form::Sorted) return bisect();
     // Position 0 is right even if no element beats the identity: then they all equal it.
     if (finds_position(reduction_.op)) body_.line("i64 {} = 0;", mine_.position);
     if (is_long_sum()) {
@@ -39,6 +43,21 @@ class ReductionWriter {
   }
 
  private:
+  /// Each lane searches by itself. All make the same number of trips, which keeps a warp together.
+  std::string bisect() {
+    const Indexing& index = body_.index();
+    body_.block(format("for ({0} left{1} = {2}; left{1} > 0; left{1} /= 2)", index.type(), id_,
+                       index(reduction_.axes[0].extent)),
+                [&] {
+                  body_.bind(reduction_.axes,
+                             format("({}){} + (left{} - 1) / 2", index.type(), mine_.value, id_));
+                  body_.compute(Exprs(&reduction_.operand, 1));
+                  body_.line("{} += {} != 0 ? (left{} + 1) / 2 : 0;", mine_.value,
+                             Body::name(reduction_.operand), id_);
+                });
+    return mine_.value;
+  }
+
   bool is_long_sum() const {
     return reduction_.op == ReduceOp::Sum &&
            kernel::needs_runs(type_, extent_of(reduction_.axes), kernel::kReductionRun * team_.lanes);
@@ -134,6 +153,20 @@ void end_run(Body& body, DType type, const std::string& total, const std::string
   // Nothing is rounded off an infinity, but the difference would be NaN.
   body.line("{0} = whole - whole == 0 ? {0} - (whole - {1}) : 0;", run, total);
   body.line("{} = whole;", total);
+}
+
+std::string table_name(ExprId id) { return format("table{}", id); }
+
+void emit_table(Body& body, ExprId id, Team team) {
+  if (team.lanes != kGroupSize) bug("a table needs a whole group, but its team has {} lanes", team.lanes);
+  const kernel::Reduction& table = *body.kernel().exprs[id].as<kernel::Reduction>();
+  const std::int64_t length = table.axes[0].extent.constant().value_or(kernel::kLongestTable);
+  body.share(body.kernel().exprs[id].type,
+             format("{}[{}]", table_name(id), std::max<std::int64_t>(length, 1)));
+  body.spread(table.axes, Exprs(&table.operand, 1), team, [&] {
+    body.line("{}[{}] = {};", table_name(id), body.index()(table.axes[0].index), Body::name(table.operand));
+  });
+  body.barrier();
 }
 
 std::string emit_reduction(Body& body, ExprId id, Team team) {

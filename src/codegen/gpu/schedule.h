@@ -22,6 +22,9 @@ Schedule schedule_rows(Body& body);
 /// Gives each tile of the result to one group, if Kernel::product has the rows and columns to fill a tile.
 std::optional<Schedule> schedule_tiles(Body& body);
 
+/// Gives each row to one group, if the kernel has tables. They hold the row's scores in attention.
+std::optional<Schedule> schedule_tables(Body& body);
+
 /// This schedule serves a serial kernel. Points run in parallel only where their stores cannot collide.
 Schedule schedule_serial(Body& body);
 

@@ -27,7 +27,8 @@ double row_length(const Body& body, Axes inner) {
   for (ExprId id = 0; id < std::ssize(body.kernel().exprs); ++id) {
     const auto* reduction = body.kernel().exprs[id].as<kernel::Reduction>();
     const auto varies = [&](const kernel::Axis& axis) { return body.varies_with(id, axis.index); };
-    if (reduction != nullptr && std::ranges::none_of(inner, varies)) {
+    if (reduction != nullptr && reduction->form == kernel::Reduction::Form::Plain &&
+        std::ranges::none_of(inner, varies)) {
       length = std::max(length, likely_volume(reduction->axes));
     }
   }
@@ -82,6 +83,29 @@ void write_team_per_row(Body& body, Axes outer, Axes inner, Team team, int rows_
              [&] { body.spread(inner, body.results(), team, [&] { body.store(); }); });
 }
 
+/// The thread at the start of a segment goes through all of it, and the others do nothing.
+void write_thread_per_segment(Body& body, const kernel::Segments& segments, int group_size) {
+  const Axes axes = body.kernel().axes;
+  const Axes along(std::ranges::find(axes, segments.axis, &kernel::Axis::index), 1);
+  const auto key_at = [&](const std::string& position) {
+    body.bind(along, position);
+    body.compute(Exprs(&segments.key, 1));
+    return Body::name(segments.key);
+  };
+  body.let("row", format("group * {} + thread", group_size));
+  body.line("if (row >= {}) return;", body.index()(extent_of(axes)));
+  body.bind(axes, "row");
+  body.let("start", body.index()(segments.axis));
+  body.compute(Exprs(&segments.key, 1));
+  body.line("const i64 key = {};", Body::name(segments.key));
+  body.block("if (start > 0)", [&] { body.line("if ({} == key) return;", key_at("start - 1")); });
+  body.loop("next", "start", along[0].extent, 1, [&] {
+    body.line("if ({} != key) break;", key_at("next"));
+    body.compute(body.results());
+    body.store();
+  });
+}
+
 }  // namespace
 
 int group_size_for(const Dim& threads) {
@@ -108,6 +132,11 @@ Schedule schedule_rows(Body& body) {
 
 Schedule schedule_serial(Body& body) {
   const kernel::Kernel& kernel = body.kernel();
+  if (kernel.segments) {
+    const int group_size = group_size_for(extent_of(kernel.axes));
+    return {group_size, ceil_div(extent_of(kernel.axes), group_size),
+            [=, &body] { write_thread_per_segment(body, *body.kernel().segments, group_size); }};
+  }
   const bool has_reduction = std::ranges::any_of(kernel.exprs, &kernel::Expr::as<kernel::Reduction>);
   std::vector<kernel::Axis> apart;
   std::vector<kernel::Axis> ordered;

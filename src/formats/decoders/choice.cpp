@@ -40,8 +40,7 @@ std::string write_suppression(BlockWriter& body, std::string scores, const Setti
 
 /// Gives a number in [0, 1) for each row, which depends only on the seed, the row and the step. The hash is
 /// the finaliser of SplitMix64.
-document::Block seeded_draw() {
-  BlockWriter draw;
+std::string write_draw(BlockWriter& draw) {
   const auto mix = [&](const std::string& name, std::string bits) {
     const auto fold = [&](int round, std::uint64_t shift) {
       const std::string step = fmt::format("{}{}", name, round);
@@ -65,17 +64,20 @@ document::Block seeded_draw() {
            {{"direction", "LEFT"}});
   draw.let("draws_before", "Add", {"row_bits", draw.cast("step_word", "count", DType::U64)});
   draw.let("draw_number", "Add", {"draws_before", draw.constant("one_word", word(1))});
-  const std::string key = mix("key", draw.cast("seed_word", "seed", DType::U64));
+  const std::string key = mix("key", draw.cast("seed_word", "call_seed", DType::U64));
   draw.let("counter", "Add", {key, draw.let("advance", "Mul", {"draw_number", "golden_ratio"})});
   draw.let("top_bits", "BitShift", {mix("hash", "counter"), "by_40"}, {{"direction", "RIGHT"}});
-  draw.let("hashed", "Mul", {draw.cast("top_number", "top_bits", DType::F32), "per_24_bits"});
-  return std::move(draw).finish({"hashed"});
+  return draw.let("uniform", "Mul", {draw.cast("top_number", "top_bits", DType::F32), "per_24_bits"});
 }
 
-document::Block fresh_draw() {
-  BlockWriter draw;
-  draw.let("fresh", "RandomUniformLike", {draw.let("row_zeros", "Expand", {"float_zero", "batch"})});
-  return std::move(draw).finish({"fresh"});
+/// A call that gives no seed draws one of 48 bits, so that the loop itself needs nothing from the host.
+void write_seed(BlockWriter& main) {
+  main.constant("seed_scales", Tensor::from_doubles(DType::F32, {2}, {0x1p24, 0x1p48}));
+  main.let("seed_fractions", "RandomUniformLike", {"seed_scales"});
+  main.cast("seed_halves", main.let("scaled_fractions", "Mul", {"seed_fractions", "seed_scales"}),
+            DType::I64);
+  main.let("fresh_seed", "ReduceSum", {"seed_halves"}, {{"keepdims", 0}});
+  main.let("call_seed", "Where", {"has_seed", "seed", "fresh_seed"});
 }
 
 /// Keeps the `top_k` likeliest tokens, and of those the fewest whose probabilities reach `top_p`. It then
@@ -84,9 +86,9 @@ document::Block sampled_choice(const std::string& scores) {
   BlockWriter sample;
   const BlockWriter::Attributes along_tokens{{"axis", 1}};
   sample.let("divisor", "Where", {"has_temperature", "temperature", "float_one"});
-  sample.let("top_k_limit", "Min", {"top_k", "vocabulary"});
-  sample.let("top_k_limits", "Greater", {"top_k", "zero"});
-  sample.let("candidate_count", "Where", {"top_k_limits", "top_k_limit", "vocabulary"});
+  // The count is the size of a slice, so the host knows it without asking a device in each step.
+  sample.let("first_scores", "Slice", {scores, sample.list("first_token", {0}), "most_candidates", "axis_1"});
+  sample.size("candidate_count", "first_scores", 1);
   sample.add({.op = "TopK", .inputs = {scores, "candidate_count"}, .outputs = {"best_scores", "candidates"}});
   // Subtracting the best score first keeps a tiny temperature from overflowing.
   sample.let("best_score", "ReduceMax", {"best_scores", "axis_1"});
@@ -98,9 +100,9 @@ document::Block sampled_choice(const std::string& scores) {
   sample.let("in_nucleus", "Less", {"mass_before", "mass_wanted"});
   sample.let("kept", "Where", {"in_nucleus", "probabilities", "float_zero"});
 
-  sample.branch("draw", "has_seed", {"uniform"}, seeded_draw(), fresh_draw());
+  const std::string uniform = write_draw(sample);
   sample.let("kept_mass", "ReduceSum", {"kept", "axis_1"});
-  sample.let("point", "Mul", {sample.let("uniform_column", "Unsqueeze", {"uniform", "axis_1"}), "kept_mass"});
+  sample.let("point", "Mul", {sample.let("uniform_column", "Unsqueeze", {uniform, "axis_1"}), "kept_mass"});
   sample.let("starts_before_point", "LessOrEqual", {"mass_before", "point"});
   sample.let("is_possible", "Greater", {"kept", "float_zero"});
   sample.let("is_reached", "And", {"starts_before_point", "is_possible"});
@@ -144,6 +146,9 @@ void write_choice_inputs(BlockWriter& main) {
   main.require(main.let("valid_top_p", "Or", {"top_p_in_range", "lacks_top_p"}),
                "top_p must be more than 0, and at most 1");
 
+  main.let("top_k_limits", "Greater", {"top_k", "zero"});
+  main.let("most_candidates", "Where", {"top_k_limits", "top_k", main.list("all_candidates", {INT32_MAX})});
+  write_seed(main);
   main.let("has_limit", "Or", {"has_top_k", "has_top_p"});
   main.let("has_other_setting", "Or", {"has_limit", "has_seed"});
   main.let("implies_sampling", "And", {"lacks_temperature", "has_other_setting"});

@@ -71,7 +71,7 @@ class Roles {
     for (const ValueId output : node.outputs) {
       if (output == graph::kNoValue) continue;
       // A random op gives data, whatever it reads.
-      const bool is_opaque = !node.blocks.empty() || (!reads_data && lower::is_host_only(graph, node));
+      const bool is_opaque = !node.blocks.empty() || (!reads_data && lower::draws_numbers(graph, node));
       is_data_[output] = is_opaque ? holds_floats(output) : reads_data;
       if (node.blocks.empty() && reads_floats && (!holds_floats(output) || rounds_to_whole(node.op)))
         thresholds_.insert(output);

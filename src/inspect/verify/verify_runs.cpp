@@ -1,9 +1,7 @@
 // This file compares a model with the interpreter, or with another model.
 
 #include <algorithm>
-#include <array>
 #include <map>
-#include <string_view>
 
 #include "driver/open_session.h"
 #include "graph/notes.h"
@@ -15,20 +13,12 @@
 namespace cleave::inspect {
 namespace {
 
-/// Every dialect's random ops run on the host, and have one of these in their names.
-bool draws_numbers(const graph::Graph& graph, const graph::Node& node) {
-  constexpr std::array<std::string_view, 8> kWords{"Random",      "rand",        "Bernoulli", "bernoulli",
-                                                   "Multinomial", "multinomial", "normal",    "uniform"};
-  const auto is_in_name = [&](std::string_view word) { return node.op.find(word) != std::string::npos; };
-  return std::ranges::any_of(kWords, is_in_name) && lower::is_host_only(graph, node);
-}
-
 /// A node's seed comes from its op and from its place among the nodes with that op, so two models draw the
 /// same numbers too.
 void seed_nodes(const graph::Graph& graph, graph::Block& block, std::map<std::string, int>& counts) {
   for (graph::Node& node : block.nodes) {
     for (graph::Block& inner : node.blocks) seed_nodes(graph, inner, counts);
-    if (!draws_numbers(graph, node)) continue;
+    if (!lower::draws_numbers(graph, node)) continue;
     const auto seed = static_cast<double>((1000 * node.op.size()) + counts[node.op]++);
     node.attributes.try_emplace(std::string(graph::kSeed), seed);
   }

@@ -365,7 +365,7 @@ std::optional<Expr> fold(Builder& builder, const Op& op, const Exprs& operands, 
   }
   const auto size = static_size(type);
   if (size == 0) return builder.constant(Tensor(type.dtype, *constant_extents(type.shape)));
-  if (!size || !has_constant_fields(op)) return std::nullopt;
+  if (!size || !has_constant_fields(op) || std::holds_alternative<Call>(op)) return std::nullopt;
   if (const auto folded = fold_constants(builder, op, operands, type)) return folded;
   return fold_contents(builder, op, operands, type);
 }

@@ -23,10 +23,7 @@ Table index_ops(const Ops& ops) {
   Table table;
   for (const Op& op : ops) {
     for (const std::string_view name : words_of(op.names)) {
-      if (!table
-               .emplace(name,
-                        Entry{op, {name, lower_node, op.signature, op.on_host ? Rule::kHost : Rule::kPlain}})
-               .second)
+      if (!table.emplace(name, Entry{op, {name, lower_node, op.signature, op.trait}}).second)
         bug("the op {} is listed twice", name);
     }
   }

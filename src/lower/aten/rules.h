@@ -41,8 +41,7 @@ struct Op {
   std::string_view signature;
   Outputs (*lower)(const Call&);
   Typing typing = Typing::AsGiven;
-  /// If this is set, the op is a routine on the host, with no kernel for any device.
-  bool on_host = false;
+  Rule::Trait trait = Rule::kPlain;
 };
 
 using Ops = std::vector<Op>;

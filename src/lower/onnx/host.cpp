@@ -1,7 +1,9 @@
-// Ops that call a routine on the host.
+// Ops that call a routine. Most of them run only on the host.
 
 #include <algorithm>
+#include <memory>
 
+#include "ir/builder/fold.h"
 #include "lower/onnx/rules.h"
 #include "runtime/routines/library.h"
 #include "support/error.h"
@@ -17,6 +19,21 @@ Exprs call_routine(const Site& s, std::string_view name, const Exprs& operands,
   return call(s.builder, runtime::routines::find(name).value(), operands, types, std::move(symbols));
 }
 
+/// Whether a routine that has kernels should use them. One on a constant is left to be folded.
+bool uses_kernels(const Site& s, const Exprs& operands) {
+  const auto is_constant = [](Expr operand) { return constant_of(operand).has_value(); };
+  return s.builder.source.device != ir::kHost && !is_narrow(operands[0].dtype()) &&
+         !std::ranges::all_of(operands, is_constant);
+}
+
+/// Calls a routine on the node's own device. passes/fusion/routine_kernels.h says what it asks of the
+/// operands.
+Expr call_here(const Site& s, std::string_view name, const Exprs& operands, const ir::Type& type) {
+  if (!uses_kernels(s, operands)) return call_routine(s, name, operands, {type})[0];
+  return s.builder.emit(ir::Call{std::make_shared<const Routine>(runtime::routines::find(name).value())},
+                        operands, type);
+}
+
 Expr flag_operand(const Site& s, std::string_view name, bool fallback = false) {
   return scalar(s.builder, DType::Bool, s.flag(name, fallback) ? 1 : 0);
 }
@@ -27,8 +44,8 @@ Outputs top_k(const Site& s) {
   const Dim k = read_sizes(s.has("k") ? integer(s.builder, s.integer("k")) : reshape(s[1], {}))[0];
   s.builder.require(less_equal(k, x.size(axis)), say("k is {}, but the axis has size {}", {k, x.size(axis)}));
   const Expr rows = move_axis(x, axis, -1);
-  const Expr found = call_routine(s, "top_k", {rows, integer(s.builder, k), flag_operand(s, "largest", true)},
-                                  {{DType::I64, chain(sizes_of(rows, 0, x.rank() - 1), Shape{k})}})[0];
+  const Expr found = call_here(s, "top_k", {rows, integer(s.builder, k), flag_operand(s, "largest", true)},
+                               {DType::I64, chain(sizes_of(rows, 0, x.rank() - 1), Shape{k})});
   const Expr indices = move_axis(found, -1, axis);
   Axes axes = axis_range(0, x.rank());
   axes[axis] = ir::kIndexed;
@@ -36,9 +53,14 @@ Outputs top_k(const Site& s) {
 }
 
 Expr nonzero(const Site& s, Expr x) {
-  const Symbol count = s.builder.symbol();
   // A scalar counts as a vector, as in ONNX Runtime.
   const Expr mask = cast(x.rank() == 0 ? unsqueeze(x, 0) : x, DType::Bool);
+  if (uses_kernels(s, {mask})) {
+    // The host must learn the count before the kernels can be launched.
+    const Dim count = read_sizes(sum(cast(mask, DType::I64), axis_range(0, mask.rank())))[0];
+    return call_here(s, "nonzero", {mask}, {DType::I64, {mask.rank(), count}});
+  }
+  const Symbol count = s.builder.symbol();
   return call_routine(s, "nonzero", {mask}, {{DType::I64, {mask.rank(), count}}}, {count})[0];
 }
 
@@ -64,6 +86,29 @@ Outputs accumulate(const Site& s, std::string_view routine, bool logarithmic = f
   const Expr axis = logarithmic ? integer(s.builder, s.axis(s[0], 0)) : reshape(s[1], {});
   return call_routine(s, routine, {s[0], axis, flag_operand(s, "exclusive"), flag_operand(s, "reverse")},
                       {s[0].type()});
+}
+
+/// Kernels need a constant axis, so the data is seen as [outer, length, inner] if the axis is not one.
+Outputs cumulative_sum(const Site& s) {
+  const Expr x = s[0];
+  if (x.dtype() == DType::Bool || !uses_kernels(s, {x, s[1]})) return accumulate(s, "running_sum");
+  const auto along = [&](Expr data, std::int64_t axis) {
+    return call_here(
+        s, "running_sum",
+        {data, integer(s.builder, axis), flag_operand(s, "exclusive"), flag_operand(s, "reverse")},
+        data.type());
+  };
+  const Dim axis = wrap_index(s.builder, read_scalar(s[1]), x.rank(), "axis");
+  if (axis.is_constant()) return along(x, axis.offset());
+  Shape parts(3);
+  for (int i = 0; i < x.rank(); ++i) {
+    const Dim is_it = indicator(s.builder, equal(axis, i));
+    parts[0] = parts[0] + (is_it * product(sizes_of(x, 0, i)));
+    parts[1] = parts[1] + (is_it * x.size(i));
+    parts[2] = parts[2] + (is_it * product(sizes_of(x, i + 1, x.rank())));
+  }
+  for (Dim& part : parts) part = s.builder.abbreviate(max(part, 0));
+  return reshape(along(reshape(x, parts), 1), x.shape());
 }
 
 Outputs det(const Site& s) {
@@ -131,21 +176,22 @@ Outputs tf_idf_vectorizer(const Site& s) {
 
 Rules host_rules() {
   constexpr auto kHost = Rule::kHost;
+  constexpr auto kAnywhere = Rule::kHostOrKernels;
   return {
       {"BitCast", bit_cast, "to", kHost},
-      {"Compress", compress, "axis", kHost},
+      {"Compress", compress, "axis", kAnywhere},
       {"CumProd", [](const Site& s) { return accumulate(s, "running_product"); }, "exclusive reverse", kHost},
-      {"CumSum", [](const Site& s) { return accumulate(s, "running_sum"); }, "exclusive reverse", kHost},
+      {"CumSum", cumulative_sum, "exclusive reverse", kAnywhere},
       {"Det", det, "", kHost},
       {"LogCumSumExp", [](const Site& s) { return accumulate(s, "running_log_sum_exp", true); }, "axis",
        kHost},
       {"MaxRoiPool", max_roi_pool, "pooled_shape spatial_scale", kHost},
       {"NonMaxSuppression", non_max_suppression, "center_point_box", kHost},
-      {"NonZero", [](const Site& s) -> Outputs { return nonzero(s, s[0]); }, "", kHost},
+      {"NonZero", [](const Site& s) -> Outputs { return nonzero(s, s[0]); }, "", kAnywhere},
       {"TfIdfVectorizer", tf_idf_vectorizer,
        "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s weights",
        kHost},
-      {"TopK", top_k, "axis k largest sorted", kHost},
+      {"TopK", top_k, "axis k largest sorted", kAnywhere},
       {"Unique", unique, "axis sorted", kHost},
   };
 }

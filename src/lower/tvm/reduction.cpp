@@ -91,7 +91,7 @@ Family reduction_rules() {
   Rules both{
       {"all", reduction<Min>, kAxes},
       {"any", reduction<Max>, kAxes},
-      {"cumsum", cumsum, "axis dtype exclusive", Rule::kHost},
+      {"cumsum", cumsum, "axis dtype exclusive"},
       {"max", reduction<Max>, kAxes},
       {"mean", [](const Site& s) -> Outputs { return finish(s, mean(s[0], reduced_axes(s))); }, kAxes,
        Rule::kWide},
@@ -100,14 +100,14 @@ Family reduction_rules() {
       {"nn.softmax", along_axis<softmax>, "axis", Rule::kWide},
       {"prod", reduction<Product>, kAxes},
       {"sum", reduction<Sum>, kAxes},
-      {"topk", top_k, kTopK, Rule::kHost},
+      {"topk", top_k, kTopK},
       {"variance", [](const Site& s) -> Outputs { return variance(s); }, "axis exclude keepdims unbiased",
        Rule::kWide},
   };
   Rules relay{
       {"argmax", arg_extreme<ArgMax, DType::I32>, kArg},
       {"argmin", arg_extreme<ArgMin, DType::I32>, kArg},
-      {"dyn.topk", top_k, kTopK, Rule::kHost},
+      {"dyn.topk", top_k, kTopK},
   };
   Rules relax{
       {"argmax", arg_extreme<ArgMax, DType::I64>, kArg},

@@ -177,7 +177,7 @@ Family slicing_rules() {
               kPad}};
   Rules relay{
       {"adv_index", adv_index, ""},
-      {"argwhere", argwhere, "", Rule::kHost},
+      {"argwhere", argwhere, ""},
       {"dyn.nn.pad", [](const Site& s) -> Outputs { return pad_to(s, sizes_in(s, "pad_width", 1), 2); },
        kPad},
       {"dyn.strided_slice", strided_slice, kSlice},

@@ -2,10 +2,12 @@
 
 #include "ir/ir.h"
 #include "kernel/processor.h"
+#include "passes/fusion/fuse.h"
 #include "passes/layout.h"
 
-/// These passes apply wherever a product of two variables on the host feeds a second one through elementwise
-/// work and reductions, whatever the sizes and however the model spells it.
+/// These passes apply wherever a product of two variables feeds a second one through elementwise work and
+/// reductions, whatever the sizes and however the model spells it. The last is for a GPU, and the others for
+/// the host.
 namespace cleave::passes {
 
 /// Lets a product read a cache itself, where the model would first make a scaled copy of all of it, or repeat
@@ -31,5 +33,12 @@ void split_single_queries(ir::Function& function);
 ///
 /// It follows the choice of layouts, so that the keys are transposed once and not for each block.
 void tile_attention(ir::Function& function, Layouts& layouts, const kernel::Processor& processor);
+
+/// Chooses the attention that is to be one kernel, in which a group of threads keeps each query's scores in
+/// its shared memory. Where only the run knows whether that fits and pays, it becomes a branch.
+///
+///     y = softmax(q @ k) @ v   =>   y = if keys <= 2048 and the work is modest: in one kernel
+///                                       else: in three
+GroupedValues keep_attention_in_groups(ir::Function& function, Layouts& layouts);
 
 }  // namespace cleave::passes

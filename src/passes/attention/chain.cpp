@@ -19,8 +19,8 @@ constexpr std::ptrdiff_t kLongestSearch = 128;
 
 class ChainFinder {
  public:
-  ChainFinder(const ir::Function& function, std::int64_t least_bytes)
-      : function_(function), least_bytes_(least_bytes) {
+  ChainFinder(const ir::Function& function, std::int64_t least_bytes, bool on_host)
+      : function_(function), least_bytes_(least_bytes), on_host_(on_host) {
     survey(function.body);
   }
 
@@ -70,7 +70,7 @@ class ChainFinder {
 
   /// A product with weights is left alone, since each part would read them all again.
   bool is_product_of_variables(const Instruction& instruction) const {
-    return instruction.is<ir::Contract>() && instruction.device == ir::kHost &&
+    return instruction.is<ir::Contract>() && (instruction.device == ir::kHost) == on_host_ &&
            std::ranges::none_of(instruction.operands, [&](ValueId operand) {
              return operand < std::ssize(is_weight_) && is_weight_[operand];
            });
@@ -93,7 +93,7 @@ class ChainFinder {
       const std::int64_t reads =
           std::ranges::count_if(instruction.operands, [&](ValueId value) { return made.contains(value); });
       if (reads == 0) continue;
-      if (instruction.device != ir::kHost || instruction.results.size() != 1) break;
+      if (instruction.device != instructions[first].device || instruction.results.size() != 1) break;
       places.push_back(at);
       const ValueId result = instruction.results[0];
       if (instruction.is<ir::Contract>()) {
@@ -111,6 +111,7 @@ class ChainFinder {
 
   const ir::Function& function_;
   std::int64_t least_bytes_;
+  bool on_host_;
   std::map<ValueId, int> uses_;
   std::vector<bool> is_weight_ = find_weights(function_);
   Recipes recipes_;
@@ -157,7 +158,11 @@ void Chain::replace_by(const Instructions& replacement) {
 }
 
 void for_each_chain(ir::Function& function, std::int64_t least_bytes, FunctionRef<bool(Chain&)> rewrite) {
-  ChainFinder(function, least_bytes).visit(function.body, rewrite);
+  ChainFinder(function, least_bytes, /*on_host=*/true).visit(function.body, rewrite);
+}
+
+void for_each_device_chain(ir::Function& function, FunctionRef<bool(Chain&)> rewrite) {
+  ChainFinder(function, 0, /*on_host=*/false).visit(function.body, rewrite);
 }
 
 }  // namespace cleave::passes

@@ -28,6 +28,7 @@ class Chain {
   ir::ValueId result() const { return instructions_.back().results[0]; }
   /// The block's instructions before the chain's last.
   std::span<const ir::Instruction> earlier() const { return std::span(block_).first(places_.back()); }
+  bool is_in(const ir::Block& block) const { return &block.instructions == &block_; }
 
   /// Gives nothing if the part needs two windows of some value, or a part that is no window.
   std::optional<Windows> windows_for(const Window& part) const;
@@ -44,8 +45,10 @@ class Chain {
   Instructions instructions_;
 };
 
-/// Calls `rewrite` on each chain of the function whose scores may take `least_bytes` or more. It returns
+/// Calls `rewrite` on each chain on the host whose scores may take `least_bytes` or more. It returns
 /// whether it has replaced the chain.
 void for_each_chain(ir::Function& function, std::int64_t least_bytes, FunctionRef<bool(Chain&)> rewrite);
+/// Does the same for each chain that lies wholly on one other device.
+void for_each_device_chain(ir::Function& function, FunctionRef<bool(Chain&)> rewrite);
 
 }  // namespace cleave::passes

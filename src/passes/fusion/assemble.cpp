@@ -7,6 +7,7 @@
 
 #include "kernel/cost.h"
 #include "passes/fusion/expand.h"
+#include "passes/fusion/routine_kernels.h"
 #include "support/match.h"
 
 namespace cleave::passes {
@@ -81,7 +82,10 @@ class Assembler {
             program_.counter_count = std::max(program_.counter_count, count.counter + 1);
             steps.push_back({runtime::Count{count.counter}});
           },
-          [&](const ir::Call& call) { steps.push_back({call_step(instruction, call), instruction.origin}); },
+          [&](const ir::Call& call) {
+            if (is_routine_on_device(instruction)) return add_routine_kernels(instruction, steps);
+            steps.push_back({call_step(instruction, call), instruction.origin});
+          },
           [&](const ir::If&) { steps.push_back({branch_step(instruction), instruction.origin}); },
           [&](const ir::Loop& loop) { steps.push_back({loop_step(instruction, loop), instruction.origin}); },
           [&](const auto&) { add_kernels(instruction, steps); });
@@ -122,6 +126,30 @@ class Assembler {
            fused.origin >= 0 ? fused.origin : instruction.origin});
       std::ranges::move(fused.faults, std::back_inserter(program_.faults));
       kernels_.push_back(std::move(fused.kernel));
+    }
+  }
+
+  void add_routine_kernels(const Instruction& call, Steps& steps) {
+    RoutineKernels written = write_routine(function_, call, [&](ValueId value) {
+      return program_.slots[slot(value)].constant.value().integer_at(0);
+    });
+    const auto for_launch = [&](const Dim& dim) {
+      return dim.substitute([&](Symbol parameter) { return written.arguments[parameter.id]; });
+    };
+    std::vector<Slot> buffers{slot(call.operands[0]), call.results[0]};
+    for (const auto& [type, elements] : written.bench.scratch)
+      buffers.push_back(
+          program_.add_slot("inside " + origin_of(function_, call), type, {for_launch(elements)}));
+    for (auto& [kernel, used] : written.bench.stages) {
+      runtime::Launch launch{.device = call.device,
+                             .kernel = static_cast<int>(kernels_.size()),
+                             .arguments = written.arguments,
+                             .cycles = for_launch(kernel::estimate_cycles(kernel))};
+      for (int i = 0; i < std::ssize(used); ++i)
+        (i < kernel.input_count ? launch.inputs : launch.outputs).push_back(buffers[used[i]]);
+      for (const Slot output : launch.outputs) steps.push_back({runtime::Allocate{output, call.device}});
+      steps.push_back({std::move(launch), call.origin});
+      kernels_.push_back(std::move(kernel));
     }
   }
 

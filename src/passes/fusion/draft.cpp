@@ -139,7 +139,7 @@ class Draft::Finisher {
     result_.checks = draft_.checks_;
 
     number_symbols();
-    if (draft_.product != kernel::kNoExpr) kernel.product = ids_[draft_.product];
+    if (draft_.product != kernel::kNoExpr && !has_table(kernel)) kernel.product = ids_[draft_.product];
     // It may have turned out to be unread, or a factor to be a literal or a broadcast.
     if (!kernel::product_of(kernel) || kernel::free_axes(kernel)[kernel.product].size() != kernel.axes.size())
       kernel.product = kernel::kNoExpr;

@@ -10,6 +10,7 @@
 #include "passes/fusion/blocks.h"
 #include "passes/fusion/boxes.h"
 #include "passes/fusion/expand.h"
+#include "passes/fusion/routine_kernels.h"
 #include "passes/uses.h"
 #include "support/match.h"
 
@@ -66,9 +67,10 @@ void round_in_stores(kernel::Kernel& kernel) {
 /// Visits each instruction after all its readers, and settles their reads with its arithmetic or with Loads.
 class Fuser {
  public:
-  Fuser(const ir::Function& function, const Layouts& layouts)
+  Fuser(const ir::Function& function, const Layouts& layouts, const GroupedValues& grouped)
       : function_(function),
         layouts_(layouts),
+        grouped_(grouped),
         caches_(find_caches(function)),
         readers_(function.values.size()),
         is_broadcast_(function.values.size()),
@@ -140,6 +142,8 @@ class Fuser {
 
   /// Reads that this leaves unsettled become Loads.
   void visit(const Instruction& instruction) {
+    if (instruction.results.size() == 1 && grouped_.contains(instruction.results[0]))
+      return visit_grouped(instruction);
     match(
         instruction.op, [&](const ir::Constant& constant) { visit_constant(instruction, constant.value); },
         [&](const ir::Dims& dims) { visit_dims(instruction, dims); },
@@ -160,10 +164,44 @@ class Fuser {
         },
         [&](const ir::Concat& concat) { store_concat(instruction, concat.axis); },
         [&](const ir::Scatter& scatter) { store_scatter(instruction, scatter); },
-        [&](const auto&) { need_whole(instruction.operands); });
+        [&](const auto&) {
+          const std::span<const ValueId> operands = instruction.operands;
+          need_whole(is_routine_on_device(instruction) ? operands.first(1) : operands);
+        });
   }
 
   // Deciding where an instruction is computed.
+
+  void visit_grouped(const Instruction& instruction) {
+    const ValueId result = instruction.results[0];
+    const std::optional<int> axis = grouped_.at(result);
+    std::vector<Read> tables;
+    for (const Read& read : take_reads(result)) {
+      if (!axis) {
+        inline_at(instruction, read);
+        continue;
+      }
+      Read row = read;
+      row.position[*axis] = 0;
+      auto table = std::ranges::find_if(tables, [&](const Read& other) {
+        return other.group == row.group && other.position == row.position;
+      });
+      if (table == tables.end()) {
+        row.expr = add_table(*row.group, instruction, row.position, *axis);
+        table = tables.insert(table, row);
+      }
+      read.group->draft.define(read.expr, {compute_type(function_.type(result).dtype),
+                                           kernel::Entry{table->expr, read.position[*axis]}});
+    }
+  }
+
+  ExprId add_table(Group& group, const Instruction& instruction, Position position, int axis) {
+    const ir::Type& type = function_.type(instruction.results[0]);
+    kernel::Reduction table{.form = kernel::Reduction::Form::Table};
+    position[axis] = group.draft.add_reduction_axes({type.shape[axis]}, position, table.axes)[0];
+    table.operand = expand(group, instruction, position, Fetch::Compute);
+    return group.draft.add({compute_type(type.dtype), std::move(table)});
+  }
 
   void visit_constant(const Instruction& instruction, const Tensor& value) {
     if (const std::optional<Shifts> shifts = as_shifts(value)) return visit_shifts(instruction, *shifts);
@@ -467,6 +505,7 @@ class Fuser {
 
   const ir::Function& function_;
   const Layouts& layouts_;
+  const GroupedValues& grouped_;
   Caches caches_;
   std::vector<Readers> readers_;
   /// For each View, this holds the value whose memory it reads.
@@ -486,8 +525,9 @@ class Fuser {
 
 }  // namespace
 
-std::vector<Storage> fuse(const ir::Function& function, const Layouts& layouts) {
-  return Fuser(function, layouts).finish();
+std::vector<Storage> fuse(const ir::Function& function, const Layouts& layouts,
+                          const GroupedValues& grouped) {
+  return Fuser(function, layouts, grouped).finish();
 }
 
 }  // namespace cleave::passes

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -25,6 +26,10 @@ struct Storage {
   std::vector<FusedKernel> kernels;
 };
 
+/// These values are never stored. The one kernel that needs them computes them, whatever that repeats. A
+/// value that has an axis here is computed once for each row along that axis, into a table.
+using GroupedValues = std::map<ir::ValueId, std::optional<int>>;
+
 /// Groups the arithmetic into kernels, and says how each value, by id, is stored.
 ///
 ///     a = x @ w
@@ -34,6 +39,7 @@ struct Storage {
 /// Views are always index arithmetic in their readers. Other work joins the kernel that reads it, if that is
 /// on the same device and in the same block, and would not compute any element many times. A value with other
 /// readers too is a further output of the first kernel that reads all of it.
-std::vector<Storage> fuse(const ir::Function& function, const Layouts& layouts);
+std::vector<Storage> fuse(const ir::Function& function, const Layouts& layouts,
+                          const GroupedValues& grouped = {});
 
 }  // namespace cleave::passes

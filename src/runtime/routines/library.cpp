@@ -68,24 +68,44 @@ Run ngram_counter() {
   };
 }
 
-/// The operands are the shape, a scalar of the result's type, and optionally a float64 seed. The stream of
-/// numbers continues from call to call.
+/// A generator that continues from call to call. Its first call may give it a float64 seed.
+class Generator {
+ public:
+  template <typename Draw>
+  Outputs use(Inputs seed, const Draw& draw) {
+    const std::lock_guard guard(mutex_);
+    if (!engine_)
+      engine_.emplace(seed.empty() ? std::random_device()()
+                                   : std::bit_cast<std::uint64_t>(seed[0].double_at(0)));
+    return {draw(*engine_)};
+  }
+
+ private:
+  std::mutex mutex_;
+  std::optional<std::mt19937_64> engine_;
+};
+
+/// The only operand is the optional seed. The result is a uint64 scalar.
+Run key_stream() {
+  return [generator = std::make_shared<Generator>()](Inputs in) {
+    return generator->use(in, [](std::mt19937_64& engine) {
+      return Tensor::from_integers(DType::U64, {}, {static_cast<std::int64_t>(engine())});
+    });
+  };
+}
+
+/// Only the bundles of earlier releases call this. The operands are the shape, a scalar of the result's type,
+/// and optionally the seed.
 template <typename Distribution>
 Run random_stream() {
-  struct Stream {
-    std::mutex mutex;
-    std::optional<std::mt19937_64> engine;
-  };
-  return [stream = std::make_shared<Stream>()](Inputs in) {
-    const Extents extents = in[0].to_integers();
-    std::vector<double> values(element_count(extents));
-    Distribution distribution;
-    const std::lock_guard guard(stream->mutex);
-    if (!stream->engine)
-      stream->engine.emplace(in.size() > 2 ? std::bit_cast<std::uint64_t>(in[2].double_at(0))
-                                           : std::random_device()());
-    for (double& value : values) value = distribution(*stream->engine);
-    return Outputs{Tensor::from_doubles(in[1].dtype(), extents, values)};
+  return [generator = std::make_shared<Generator>()](Inputs in) {
+    return generator->use(in.subspan(2), [&](std::mt19937_64& engine) {
+      const Extents extents = in[0].to_integers();
+      std::vector<double> values(element_count(extents));
+      Distribution distribution;
+      for (double& value : values) value = distribution(engine);
+      return Tensor::from_doubles(in[1].dtype(), extents, values);
+    });
   };
 }
 
@@ -108,6 +128,7 @@ std::optional<Routine> find(std::string_view name) {
       {"non_max_suppression", run_suppression},
       {"nonzero", [](Inputs in) { return Outputs{nonzero(in[0])}; }},
       {"normal", random_stream<std::normal_distribution<double>>(), /*has_effects=*/true},
+      {"random_key", key_stream(), /*has_effects=*/true},
       {"running_log_sum_exp", running_totals<Accumulation::LogSumExp>},
       {"running_product", running_totals<Accumulation::Product>},
       {"running_sum", running_totals<Accumulation::Sum>},

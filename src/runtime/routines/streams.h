@@ -17,7 +17,8 @@ class RandomStreams {
   /// For a random routine, this returns the first routine of the same name that it was given for this node.
   /// It returns any other routine as it is.
   std::shared_ptr<const Routine> share(std::shared_ptr<const Routine> routine, std::int32_t node) {
-    if (routine->name != "normal" && routine->name != "uniform") return routine;
+    if (routine->name != "random_key" && routine->name != "normal" && routine->name != "uniform")
+      return routine;
     return routines_.try_emplace({node, routine->name}, routine).first->second;
   }
 

@@ -1,4 +1,4 @@
-cleave_test(gpu USES driver PRIVATE ${CMAKE_DL_LIBS})
+cleave_test(gpu USES driver testing PRIVATE ${CMAKE_DL_LIBS})
 if(TARGET cleave_nvrtc)
   target_link_libraries(gpu_test PRIVATE cleave_nvrtc)
   target_compile_definitions(gpu_test PRIVATE CLEAVE_HAS_NVRTC)
@@ -13,7 +13,7 @@ function(add_oclgrind_test name suite filter)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT CLEAVE_CACHE_DIR= FAIL_REGULAR_EXPRESSION
                        "Entity: |Kernel: |Oclgrind -|is not available|Running 0 tests")
 endfunction()
-add_oclgrind_test(gpu_oclgrind gpu *Reductions.*/opencl:*Products.*/opencl:*Indices.*/opencl-*Long*:*Large*)
+add_oclgrind_test(gpu_oclgrind gpu *Reductions.*/opencl:*Products.*/opencl:*Indices.*/opencl:*DeviceOps.*/opencl-*Long*:*Large*)
 add_oclgrind_test(cases_oclgrind cases */control_flow_*_on_opencl:*/json_*_on_opencl)
 add_oclgrind_test(whole_oclgrind cases *_on_opencl CONFIGURATIONS Whole)
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "codegen/gpu/fixture.h"
@@ -55,6 +57,42 @@ TEST(IndexWidth, Is32BitsOnlyWhereNothingCanOverflow) {
   EXPECT_TRUE(mentions(source_of(1000, 3'000'000), {"i64 row"}));
   EXPECT_TRUE(mentions(source_of(3'000'000'000, 0), {"i64 row"}));
   EXPECT_TRUE(mentions(source_of(1000, Symbol{0}), {"i64 row"}));
+}
+
+TEST(IndexWidth, FollowsTheSizesOfEachLaunch) {
+  Sketch s;
+  const Dim rows = s.parameter(0);
+  const Dim stride = s.parameter(-1);
+  const Symbol i = s.axis(rows);
+  const auto x = s.load(s.input({}), i * stride);
+  s.store(s.output(F32, 0), i, x);
+  const std::vector<codegen::gpu::Recipe> recipes =
+      codegen::gpu::recipes_for(s.kernel, [](DType) { return false; });
+  const auto is_narrow = [&](const Extents& arguments) {
+    const auto chosen = std::ranges::find_if(recipes, [&](const codegen::gpu::Recipe& recipe) {
+      return recipe.method.applies.evaluate(arguments) > 0;
+    });
+    const std::string source =
+        codegen::gpu::generate(chosen->stages.at(0).kernel, runtime::Language::Cuda, "f").text;
+    return source.find("i32 row") != std::string::npos;
+  };
+  EXPECT_TRUE(is_narrow({1000, 1000}));
+  EXPECT_TRUE(is_narrow({1000, -1'000'000}));
+  EXPECT_FALSE(is_narrow({1000, -3'000'000}));
+  EXPECT_FALSE(is_narrow({3'000'000'000, 0}));
+  EXPECT_FALSE(
+      is_narrow({std::numeric_limits<std::int64_t>::max(), std::numeric_limits<std::int64_t>::min()}));
+}
+
+TEST_P(Indices, AreExactOnBothSidesOfTheLimitOf32Bits) {
+  for (const std::int64_t step : {100'000'000L, -100'000'000L, 1'000'000'000L, -(1L << 40)}) {
+    Sketch s;
+    const Dim stride = s.parameter(step);
+    const Symbol i = s.axis(4);
+    s.store(s.output(I64, 4), i, s.index(i * stride));
+    run_best(s);
+    EXPECT_EQ(s.tensors[0].to_integers(), (Extents{0, step, 2 * step, 3 * step}));
+  }
 }
 
 /// `table[indices[i]]` and `12 / divisors[i]`.
@@ -130,6 +168,29 @@ TEST_P(Indices, AScatterWithinEachRowHasAThreadForEachRow) {
   for (int at = 0; at < 1200; ++at)
     latest[at / 30 * 6 + (s.tensors[0].integer_at(at) + 6) % 6] = s.tensors[1].double_at(at);
   EXPECT_TRUE(are_close(s.tensors[2], latest));
+}
+
+TEST_P(Indices, ManyCollidingSumsRunInParallelAndRoundAsInOrder) {
+  constexpr int kUpdates = 260;
+  for (const bool is_known : {true, false}) {
+    Sketch s;
+    s.kernel.serial = true;
+    const Dim count = is_known ? Dim(kUpdates) : s.parameter(kUpdates);
+    const Symbol row = s.axis(2);
+    const Symbol i = s.axis(count);
+    const Symbol place = s.lookup(s.load(s.input(small_numbers(I64, 2 * kUpdates, 5)), row * count + i), 5);
+    // Their sizes differ so much that another order would round differently.
+    std::vector<double> updates(2 * kUpdates);
+    for (int at = 0; at < 2 * kUpdates; ++at) updates[at] = std::sin(at) * std::exp2(at * 7 % 24);
+    const auto update = s.load(s.input(floats(updates)), row * count + i);
+    s.kernel.stores = {{s.output(F32, 10), row * 5 + place, update, Add}};
+    EXPECT_GT(run_best(s).passes.size(), 1);
+
+    std::vector<float> sums(10, 77);
+    for (int at = 0; at < 2 * kUpdates; ++at)
+      sums[at / kUpdates * 5 + (s.tensors[0].integer_at(at) + 5) % 5] += static_cast<float>(updates[at]);
+    EXPECT_TRUE(are_close(s.tensors[2], {sums.begin(), sums.end()}));
+  }
 }
 
 TEST_P(Indices, AnEmptyAxisLeavesNothingToLaunch) {

@@ -309,7 +309,7 @@ std::string op_rows(const lower::aten::Ops& ops) {
     const auto code = [](std::string_view word) { return fmt::format("`{}`", word); };
     rows.push_back(fmt::format("| {} | {} | {} |\n", join(lower::aten::words_of(op.names), ", ", code),
                                join(arguments, " ", std::identity()),
-                               op.on_host ? "cut out to the CPU" : "compiled"));
+                               op.trait == lower::Rule::kHost ? "cut out to the CPU" : "compiled"));
   }
   std::ranges::sort(rows);
   return "| Ops | Arguments | On CUDA and OpenCL |\n|---|---|---|\n" + join(rows, "");

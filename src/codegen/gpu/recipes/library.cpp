@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "codegen/gpu/products.h"
-#include "codegen/gpu/recipes/workbench.h"
+#include "codegen/gpu/recipes/recipe.h"
 
 namespace cleave::codegen::gpu {
 namespace {
@@ -88,7 +88,7 @@ std::optional<Recipe> library_product(const kernel::Kernel& kernel) {
   const Dim columns = extent_of(factors->columns);
   const Dim place = (flat_index(factors->batch) * rows + flat_index(factors->rows)) * columns +
                     flat_index(factors->columns);
-  Workbench bench(kernel);
+  kernel::Workbench bench = workbench_for(kernel);
   int result = 0;
   if (has_no_tail(kernel, place, left->dtype)) {
     result = kernel.stores[0].buffer;
@@ -108,9 +108,9 @@ std::optional<Recipe> library_product(const kernel::Kernel& kernel) {
                                                   .dtype = bench.kernel.buffers[result],
                                                   .pitch = columns,
                                                   .stride = rows * columns}};
-  bench.recipe.method.product = product;
-  bench.recipe.method.applies = pays_and_fits(product);
-  return std::move(bench.recipe);
+  Recipe recipe = recipe_of(std::move(bench), pays_and_fits(product));
+  recipe.method.product = product;
+  return recipe;
 }
 
 }  // namespace cleave::codegen::gpu

@@ -3,24 +3,24 @@
 #include <optional>
 #include <vector>
 
-#include "kernel/kernel.h"
+#include "kernel/workbench.h"
 #include "runtime/devices/method.h"
 #include "support/function_ref.h"
 
 namespace cleave::codegen::gpu {
 
-/// A kernel of a recipe. It has the parameters and the faults of the original.
-struct Stage {
-  kernel::Kernel kernel;
-  /// The method's number for each of its buffers.
-  std::vector<int> buffers;
-};
-
 /// A way to do a kernel: a method that has no passes yet, and the kernels that will be those.
 struct Recipe {
   runtime::DeviceMethod method;
-  std::vector<Stage> stages;
+  std::vector<kernel::Stage> stages;
 };
+
+/// Starts a recipe from the kernel. The workbench's buffers are numbered as a method's.
+kernel::Workbench workbench_for(const kernel::Kernel& kernel);
+Recipe recipe_of(kernel::Workbench bench, const Dim& applies);
+
+/// Gives a Dim that is positive where `a >= b`.
+inline Dim at_least(const Dim& a, const Dim& b) { return a - b + 1; }
 
 /// Lists the ways to do the kernel, with the best first. Wherever the kernel has work to do, one applies.
 /// `can_multiply` says whether the device's library takes factors of a type, and is asked only if that could
@@ -37,5 +37,9 @@ std::optional<Recipe> split_reductions(const kernel::Kernel& kernel);
 /// Hands a large product to the device's library, if its factors lie in memory as matrices. The rest of the
 /// kernel follows in one launch.
 std::optional<Recipe> library_product(const kernel::Kernel& kernel);
+
+/// This recipe suits a serial kernel that has many stores for each thread. It gives the same result, to the
+/// bit.
+std::optional<Recipe> sorted_scatter(const kernel::Kernel& kernel);
 
 }  // namespace cleave::codegen::gpu

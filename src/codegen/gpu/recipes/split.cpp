@@ -5,7 +5,7 @@
 
 #include "codegen/gpu/generate.h"
 #include "codegen/gpu/products.h"
-#include "codegen/gpu/recipes/workbench.h"
+#include "codegen/gpu/recipes/recipe.h"
 #include "kernel/cost.h"
 
 namespace cleave::codegen::gpu {
@@ -14,6 +14,7 @@ namespace {
 using ir::ReduceOp;
 using kernel::ExprId;
 using kernel::Kernel;
+using kernel::Workbench;
 
 /// A large GPU has about as many multiprocessors.
 constexpr std::int64_t kEnoughGroups = 128;
@@ -51,6 +52,7 @@ std::vector<Cut> outermost_reductions(const Kernel& kernel) {
   for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
     const auto* reduction = kernel.exprs[id].as<kernel::Reduction>();
     if (reduction == nullptr) continue;
+    if (reduction->form != kernel::Reduction::Form::Plain) return {};
     Cut cut{id, kernel.axes};
     std::erase_if(cut.rows,
                   [&](const kernel::Axis& axis) { return std::ranges::count(free[id], axis.index) == 0; });
@@ -80,7 +82,7 @@ void go_to_point(Kernel& kernel, const std::vector<kernel::Axis>& axes, const Di
 /// Adds a stage that reduces each part, and gives what merges their results.
 kernel::Expr reduce_in_parts(Workbench& bench, const Cut& cut, bool is_product) {
   const kernel::Expr whole = bench.kernel.exprs[cut.reduction];
-  const auto& [op, axes, operand] = std::get<kernel::Reduction>(whole.node);
+  const auto& [op, axes, operand, form] = std::get<kernel::Reduction>(whole.node);
   const DType type = bench.kernel.exprs[operand].type;
   const kernel::Axis part = bench.add_axis(ceil_div(extent_of(axes), cut.length));
   const kernel::Axis term = bench.add_axis(cut.length);
@@ -143,12 +145,11 @@ std::optional<Recipe> split_product(const Kernel& kernel, const kernel::Product&
   while (parts >= kFewestProductParts && terms % parts != 0) --parts;
   if (parts < kFewestProductParts) return std::nullopt;
 
-  Workbench bench(kernel);
+  Workbench bench = workbench_for(kernel);
   kernel::Expr merged = reduce_in_parts(bench, {kernel.product, kernel.axes, terms / parts}, true);
   bench.kernel.exprs[kernel.product] = std::move(merged);
   bench.add_stage(bench.kernel);
-  bench.recipe.method.applies = 1;
-  return std::move(bench.recipe);
+  return recipe_of(std::move(bench), 1);
 }
 
 /// Such that a group, which takes as many rows at once as it did before, has a fair amount of work.
@@ -163,7 +164,8 @@ std::int64_t part_length(const Kernel& kernel, const Cut& cut, const Dim& groups
 }  // namespace
 
 std::optional<Recipe> split_reductions(const Kernel& kernel) {
-  if (kernel.serial) return std::nullopt;
+  const auto is_conditional = [](const kernel::Store& store) { return store.when != kernel::kNoExpr; };
+  if (kernel.serial || std::ranges::any_of(kernel.stores, is_conditional)) return std::nullopt;
   if (const std::optional<kernel::Product> factors = plain_product(kernel);
       factors && suits_tiles(*factors)) {
     return split_product(kernel, *factors);
@@ -176,7 +178,7 @@ std::optional<Recipe> split_reductions(const Kernel& kernel) {
   if (is_nonnegative(-pays)) return std::nullopt;
   // With short Reductions and rows, more work only ever means more groups.
   const auto is_short = [](Axes axes) {
-    return extent_of(axes).constant().value_or(kLongGroup) < kMostParts;
+    return known_limit(extent_of(axes)).value_or(kLongGroup) < kMostParts;
   };
   const auto stays_small = [&](const Cut& cut) {
     return is_short(std::get<kernel::Reduction>(kernel.exprs[cut.reduction].node).axes) &&
@@ -184,22 +186,22 @@ std::optional<Recipe> split_reductions(const Kernel& kernel) {
   };
   if (!pays.is_constant() && std::ranges::all_of(cuts, stays_small)) return std::nullopt;
 
-  Workbench bench(kernel);
-  bench.recipe.method.applies = pays;
+  Workbench bench = workbench_for(kernel);
+  Dim applies = pays;
   for (Cut& cut : cuts) {
     const Dim length = extent_of(std::get<kernel::Reduction>(kernel.exprs[cut.reduction].node).axes);
     cut.length = part_length(kernel, cut, groups, operations);
     if (!is_nonnegative(cut.length - length)) {
       kernel::Expr merged = reduce_in_parts(bench, cut, false);
       bench.kernel.exprs[cut.reduction] = std::move(merged);
-      bench.recipe.method.applies = min(bench.recipe.method.applies, length);
+      applies = min(applies, length);
     }
     // The last launch can merge the last Reduction, unless a row has many points to share out.
     if (&cut != &cuts.back() || cut.rows.size() < kernel.axes.size()) store_reduction(bench, cut);
   }
-  if (bench.recipe.stages.empty()) return std::nullopt;
+  if (bench.stages.empty()) return std::nullopt;
   bench.add_stage(bench.kernel);
-  return std::move(bench.recipe);
+  return recipe_of(std::move(bench), applies);
 }
 
 }  // namespace cleave::codegen::gpu

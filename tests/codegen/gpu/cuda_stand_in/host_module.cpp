@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -35,7 +36,10 @@ template <typename T> static T min(T a, T b) { return a < b ? a : b; }
 template <typename T> static T max(T a, T b) { return a < b ? b : a; }
 static float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 static unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
-static unsigned __float2uint_rn(float x) { return rintf(x); }
+static float ptx_cvt_f32_f16(unsigned short x) { return __builtin_bit_cast(_Float16, x); }
+static unsigned short ptx_cvt_rn_f16_f32(float x) {
+  return x != x ? 0x7fff : __builtin_bit_cast(unsigned short, (_Float16)x);
+}
 static void atomicCAS(int* at, int expected, int value) { if (*at == expected) *at = value; }
 
 namespace host {
@@ -119,6 +123,21 @@ std::string declare_kernels(const std::string& source, std::map<std::string, Hos
   return entries.str();
 }
 
+/// Turns each `asm("A.B %0, %1;" : "=r"(y) : "r"(x))` into `y = ptx_A_B(x)`. Any other instruction fails to
+/// compile.
+std::string without_ptx(std::string source) {
+  for (std::size_t at = source.find("asm("); at != std::string::npos; at = source.find("asm(", at)) {
+    std::string instruction = between(source, at, '"', ' ');
+    std::ranges::replace(instruction, '.', '_');
+    const std::size_t result = source.find(':', at);
+    const std::size_t operand = source.find(':', result + 1);
+    source.replace(at, source.find(';', operand) - at,
+                   between(source, result, '(', ')') + " = ptx_" + instruction + "(" +
+                       between(source, operand, '(', ')') + ")");
+  }
+  return source;
+}
+
 /// The shell does not inherit the preloaded driver, which it cannot load if that was built with a sanitizer.
 bool succeeds(std::string command) {
   std::vector<char*> environment;
@@ -145,7 +164,8 @@ void violation(const std::string& what) {
 HostModule::HostModule(const std::string& source) {
   std::string folder = std::filesystem::temp_directory_path() / "cuda-stand-in-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) violation("cannot make " + folder);
-  std::ofstream(folder + "/module.cpp") << kCudaOnTheHost << source << declare_kernels(source, kernels_);
+  std::ofstream(folder + "/module.cpp")
+      << kCudaOnTheHost << without_ptx(source) << declare_kernels(source, kernels_);
   const std::string command = "cd '" + folder +
                               "' && '" HOST_COMPILER
                               "' -std=c++20 -Og -U_FORTIFY_SOURCE -w -shared -fPIC -ffp-contract=off "
