@@ -17,6 +17,8 @@
 #include "passes/program/lifetimes.h"
 #include "passes/program/memory_plan.h"
 #include "passes/program/tasks.h"
+#include "passes/share_pads.h"
+#include "passes/sink.h"
 #include "passes/tile_loops.h"
 #include "passes/windows/narrow.h"
 #include "passes/winograd/winograd.h"
@@ -35,6 +37,10 @@ passes::Assembly assemble_kernels(ir::Function function, const kernel::Processor
   passes::remove_dead_code(function);
   passes::hoist_invariants(function);
   tidy_after("hoisting");
+  passes::sink_into_branches(function);
+  tidy_after("sinking");
+  passes::share_pads(function);
+  tidy_after("sharing pads");
   passes::narrow_products(function);
   tidy_after("narrowing products");
   passes::delay_scatters(function);

@@ -8,11 +8,6 @@
 namespace cleave::passes {
 namespace {
 
-bool is_plain(const ir::Function& function, const ir::Instruction& instruction) {
-  return instruction.blocks.empty() && instruction.symbols.empty() && !instruction.is<ir::Call>() &&
-         !has_effects(instruction) && !can_fault(function, instruction);
-}
-
 bool is_within(const ir::Coordinate& coordinate, const Shape& result, const Dim& size) {
   Dim lowest = coordinate.start;
   Dim highest = coordinate.start;
@@ -49,7 +44,7 @@ void hoist_from(const ir::Function& function, ir::Instruction& loop, std::vector
                             [&](ir::ValueId value) { return varying_values.contains(value); }) ||
         std::ranges::any_of(symbols_read_by(function, instruction),
                             [&](Symbol symbol) { return varying_symbols.contains(symbol); });
-    if (!varies && is_plain(function, instruction) && fits_whatever_the_sizes(function, instruction)) {
+    if (!varies && is_movable(function, instruction) && fits_whatever_the_sizes(function, instruction)) {
       before.push_back(std::move(instruction));
       continue;
     }

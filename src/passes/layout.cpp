@@ -354,6 +354,9 @@ class Conformer {
     const Dim size = product(function_.type(base).shape);
     if (is_nonnegative(size * (kUsesThatRepayACopy - 1) - reads)) return operand;
 
+    // A convolution with one filter can as well take its vectors along the channels, which it sums.
+    if (uses == 1 && sums_whole_vectors(operand, labels, std::ssize(shape))) return operand;
+
     Order order = orders_[base];
     std::erase(order, axis);
     order.push_back(axis);
@@ -362,6 +365,15 @@ class Conformer {
     if (!maker.view) return copy;
     return append({*maker.view, {copy}, {}, {}, {}, maker.origin, contract.device}, operand,
                   Order(orders_[operand]), done);
+  }
+
+  /// Whether the factor's innermost axis is long, and is the innermost of the sum.
+  bool sums_whole_vectors(ValueId factor, const std::vector<int>& labels, std::ptrdiff_t rank) const {
+    constexpr std::int64_t kLongAxis = 16;
+    const Shape& shape = function_.type(factor).shape;
+    const Order axes = significant_axes(shape, orders_[factor]);
+    return !axes.empty() && labels[axes.back()] >= rank && labels[axes.back()] == std::ranges::max(labels) &&
+           is_nonnegative(shape[axes.back()] - kLongAxis);
   }
 
   /// Does what `in_order` does, but only once for all the readers in a block.

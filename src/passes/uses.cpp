@@ -44,6 +44,11 @@ bool can_fault(const ir::Function& function, const ir::Instruction& instruction)
   return instruction.is<ir::Gather>() || instruction.is<ir::Scatter>();
 }
 
+bool is_movable(const ir::Function& function, const ir::Instruction& instruction) {
+  return instruction.blocks.empty() && instruction.symbols.empty() && !instruction.is<ir::Call>() &&
+         !has_effects(instruction) && !can_fault(function, instruction);
+}
+
 bool is_broadcast(const ir::Function& function, const ir::Instruction& instruction) {
   const auto* view = instruction.as<ir::View>();
   if (view == nullptr) return false;

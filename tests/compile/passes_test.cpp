@@ -2,6 +2,7 @@
 #include <set>
 
 #include "compile/harness.h"
+#include "passes/share_pads.h"
 #include "runtime/footprint.h"
 
 namespace cleave::fixtures {
@@ -76,6 +77,26 @@ TEST(Layout, ChannelsStayLastAcrossABranch) {
   EXPECT_EQ(kernel_count(sketch), 3);
 }
 
+TEST(Layout, AConvolutionWithOneFilterReadsItsChannelsWhereTheyLie) {
+  Sketch sketch;
+  sketch.finish({convolve(sketch.input({1, 11, 29, 24}), sketch.weights({1, 24, 3, 3}))});
+  EXPECT_EQ(kernel_count(sketch), 1);
+}
+
+TEST(SharedPads, OneCopyServesEveryMarginOfOneFill) {
+  Sketch sketch({9});
+  const Expr x = sketch.input({3, Symbol{0}});
+  const auto padded = [&](const Shape& before, const Shape& after, double fill) {
+    return -pad(x, before, after, scalar(sketch.builder, DType::F32, fill));
+  };
+  // The last three differ in their fill, pad another axis, and cut.
+  sketch.finish({padded({0, 1}, {0, 4}, 7), padded({0, 3}, {0, 0}, 7), padded({0, 2}, {0, 2}, 7),
+                 padded({0, 1}, {0, 4}, 5), padded({1, 0}, {1, 0}, 7), padded({0, -1}, {0, 2}, 7)});
+  EXPECT_TRUE(sketch.matches_interpreter());
+  passes::share_pads(sketch.function);
+  EXPECT_EQ(std::ranges::count_if(sketch.function.body.instructions, &Instruction::is<Pad>), 4);
+}
+
 TEST(Layout, TransposesCoverRaggedSquares) {
   for (const Extents& shape : {Extents{1, 8, 8}, {3, 21, 9}, {2, 10, 70}}) {
     Sketch sketch;
@@ -134,6 +155,37 @@ TEST(Hoisting, WhatIsInBoundsOnlyOnceTheLoopStartsStaysInside) {
       [&](const Dim&, const Exprs& state) { return Step{.state = {state[0] + abs(pick(rows, 0, 0))}}; }));
   EXPECT_EQ(sketch.assembly().kernels.size(), 1);
   EXPECT_EQ(sketch.run()[0], sketch.inputs[1]);
+}
+
+/// The launches that every call makes, whichever way its branches go.
+std::ptrdiff_t unconditional_launches(const Sketch& sketch) {
+  EXPECT_TRUE(sketch.matches_interpreter(1e-6));
+  return std::ranges::count_if(sketch.assembly().program.body.steps,
+                               [](const runtime::Step& step) { return step.as<Launch>() != nullptr; });
+}
+
+TEST(Sinking, WorkMovesToTheOnlySideThatReadsIt) {
+  for (const int taken : {0, 1}) {
+    for (const bool is_shared : {false, true}) {
+      Sketch sketch;
+      const Expr flag = sketch.input(Tensor::from_integers(DType::Bool, {}, {taken}));
+      const Expr x = sketch.input({6, 6});
+      const Expr square = matmul(x, x);
+      const Expr scaled = square / reduce(ReduceOp::Max, abs(square), {0, 1}, true);
+      sketch.finish(
+          if_else(flag, [&] { return Exprs{scaled + 1.0}; }, [&] { return Exprs{is_shared ? -square : x}; }));
+      EXPECT_EQ(unconditional_launches(sketch), is_shared ? 1 : 0);
+    }
+  }
+}
+
+TEST(Sinking, WhatCanFailStillFailsOnTheOtherSide) {
+  Sketch sketch;
+  const Expr flag = sketch.input(Tensor(DType::Bool, {}));
+  const Expr x = sketch.input({4}, DType::I32);
+  const Expr ratio = x / sketch.input(Tensor(DType::I32, {4}));
+  sketch.finish(if_else(flag, [&] { return Exprs{-ratio}; }, [&] { return Exprs{x}; }));
+  EXPECT_NE(sketch.failure().find("zero"), std::string::npos);
 }
 
 Exprs relax_rows(Sketch& sketch, int reduced_axis) {
@@ -201,6 +253,16 @@ TEST(AttentionTiling, HeadsAndThenQueriesAreDoneApart) {
     EXPECT_EQ(most_native_tasks(sketch.program()), tasks) << length;
     EXPECT_TRUE(sketch.matches_interpreter()) << length;
   }
+}
+
+TEST(AttentionTiling, ManyBlocksReadKeysWhoseRowsStartCacheLines) {
+  Sketch sketch;
+  sketch.finish({attend(sketch, 2, 800, 150, [](Expr scores) { return scores; })});
+  const auto has_rows_of_160 = [](const runtime::SlotInfo& slot) {
+    return std::ranges::count(slot.shape, 160) == 1;
+  };
+  EXPECT_EQ(std::ranges::count_if(sketch.assembly().program.slots, has_rows_of_160), 1);
+  EXPECT_TRUE(sketch.matches_interpreter());
 }
 
 TEST(AttentionTiling, AnySizeMayBeOpenAndTheMaskMayBeBroadcast) {

@@ -14,6 +14,7 @@ using ir::ValueId;
 /// reading the keys and the values again.
 constexpr std::int64_t kQueryMultiple = 12;
 constexpr std::int64_t kMostQueries = 96;
+constexpr std::int64_t kBlocksThatRepayACopy = 8;
 
 /// How a result of [heads..., queries, features] is cut. The last block of queries is moved back until it is
 /// whole.
@@ -66,6 +67,10 @@ class AttentionTiler {
     };
     loop.count = blocks.tasks;
     loop.tiles = {chain.append_part(chain.windows_for(blocks.window).value(), add, loop.body)};
+    if (is_nonnegative(blocks.count - kBlocksThatRepayACopy)) {
+      copy_factor(chain.instructions().front(), loop.body, tiled);
+      copy_factor(chain.instructions().back(), loop.body, tiled);
+    }
     Shape stacked = shape;
     stacked[shape.size() - 2] = blocks.count * blocks.size;
     const ValueId joined = stacked == shape ? chain.result() : add(chain.result(), stacked);
@@ -87,6 +92,34 @@ class AttentionTiler {
     for (std::size_t axis = 0; axis < shape.size(); ++axis)
       whole_axes += windows->at(chain.scores())[axis] || shape[axis] == 1 ? 0 : 1;
     return whole_axes <= (part[part.size() - 2] ? 1 : 2);
+  }
+
+  /// Every block reads all of its head's keys and values. This has the body read them from a copy in which
+  /// each head is in one piece, and each long row starts a cache line. Any earlier copy fuses with it.
+  void copy_factor(const ir::Instruction& product, Instructions& body, Instructions& before) {
+    constexpr std::int64_t kLineBytes = 64;
+    constexpr std::int64_t kLinesOfALongRow = 8;
+    const std::vector<int>& labels = product.as<ir::Contract>()->rhs;
+    const int column = function_.type(product.results[0]).rank() - 1;
+    if (std::ranges::count(labels, column) == 0 || std::ranges::count(labels, column - 1) != 0) return;
+    const ValueId factor = product.operands[1];
+    const ir::Type type = function_.type(factor);
+    Order order = row_major(type.rank());
+    std::ranges::sort(order, {}, [&](int axis) { return std::pair(labels[axis] == column, labels[axis]); });
+    Shape padded = type.shape;
+    const std::int64_t line = kLineBytes / size_of(type.dtype);
+    Dim& row = padded[order.back()];
+    if (is_nonnegative(row - (kLinesOfALongRow * line))) row = ceil_div(row, line) * line;
+
+    const ValueId zero =
+        append_instruction(function_, before, ir::Constant{Tensor(type.dtype, {})}, {}, {type.dtype, {}});
+    complete_layouts();
+    const ValueId copy = append_instruction(function_, before, ir::Pad{Shape(padded.size())}, {factor, zero},
+                                            {type.dtype, padded});
+    before.back().origin = product.origin;
+    const ValueId shown = append_slice(function_, before, copy, order.back(), 0, type.shape[order.back()]);
+    layouts_.insert(layouts_.end(), 2, order);
+    for (ir::Instruction& instruction : body) std::ranges::replace(instruction.operands, factor, shown);
   }
 
   /// Binds a symbol to the size, unless an earlier layer has. Layers that share their symbols share their

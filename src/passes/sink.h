@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ir/ir.h"
+
+namespace cleave::passes {
+
+/// Code sinking: moves into one side of a branch the host's work that nothing else reads and that cannot
+/// fail.
+///
+///     e = exp(x)                  if c:
+///     if c: y = e + 1      =>       e = exp(x)
+///     else: y = x                   y = e + 1
+///                                 else: y = x
+void sink_into_branches(ir::Function& function);
+
+}  // namespace cleave::passes
