@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <type_traits>
 
 namespace cleave {
 namespace {
@@ -44,6 +45,12 @@ void for_each_place(const Packing& packing, const Action& action) {
   });
 }
 
+template <typename T>
+T flipped_if(bool flips, T element) {
+  if constexpr (sizeof(T) == 1 && std::is_integral_v<T>) return static_cast<T>(element ^ (flips ? 0x80 : 0));
+  return element;
+}
+
 }  // namespace
 
 std::int64_t Packing::panel_size() const {
@@ -71,7 +78,8 @@ Tensor pack(const Tensor& plain, const Packing& packing) {
   Tensor packed(plain.dtype(), {size});
   dispatch(plain.dtype(), [&]<typename T>(T) {
     T* to = packed.elements<T>().data();
-    for_each_place(packing, [&, from = plain.elements<T>().data()](std::int64_t at) { *to++ = from[at]; });
+    for_each_place(packing, [&, from = plain.elements<T>().data(), flips = packing.flips_top_bit](
+                                std::int64_t at) { *to++ = flipped_if(flips, from[at]); });
   });
   return packed;
 }
@@ -79,7 +87,8 @@ Tensor pack(const Tensor& plain, const Packing& packing) {
 void unpack(const Tensor& packed, const Packing& packing, Tensor& plain) {
   dispatch(plain.dtype(), [&]<typename T>(T) {
     const T* from = packed.elements<T>().data();
-    for_each_place(packing, [&, to = plain.elements<T>().data()](std::int64_t at) { to[at] = *from++; });
+    for_each_place(packing, [&, to = plain.elements<T>().data(), flips = packing.flips_top_bit](
+                                std::int64_t at) { to[at] = flipped_if(flips, *from++); });
   });
 }
 

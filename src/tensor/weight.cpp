@@ -1,6 +1,7 @@
 #include "tensor/weight.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <map>
 
@@ -62,10 +63,10 @@ Tensor Weight::read() {
   return plain_or_rebuilt();
 }
 
-std::int64_t Weight::largest_magnitude() {
+Spread Weight::spread() {
   const std::lock_guard guard(mutex_);
-  if (!largest_magnitude_) largest_magnitude_ = cleave::largest_magnitude(plain_or_rebuilt());
-  return *largest_magnitude_;
+  if (!spread_) spread_ = spread_of(plain_or_rebuilt());
+  return *spread_;
 }
 
 bool Weight::is_all_packed() const {
@@ -118,12 +119,21 @@ Tensor derive(const Tensor& source, const std::string& key, FunctionRef<Tensor()
   return source.weight() ? source.weight()->derive(key, compute) : compute();
 }
 
-std::int64_t largest_magnitude(const Tensor& bytes) {
-  if (bytes.weight()) return bytes.weight()->largest_magnitude();
+Spread spread_of(const Tensor& bytes) {
+  if (bytes.weight()) return bytes.weight()->spread();
   const auto of = [](auto elements) {
     int largest = 0;
-    for (const auto element : elements) largest = std::max(largest, std::abs(element));
-    return largest;
+    std::int64_t sum = 0;
+    std::int64_t squares = 0;
+    for (const auto element : elements) {
+      largest = std::max(largest, std::abs(element));
+      sum += element;
+      squares += element * element;
+    }
+    const auto count = static_cast<double>(std::max<std::size_t>(elements.size(), 1));
+    const double mean = static_cast<double>(sum) / count;
+    return Spread{largest, mean,
+                  std::sqrt(std::max((static_cast<double>(squares) / count) - (mean * mean), 0.0))};
   };
   return bytes.dtype() == DType::I8 ? of(bytes.elements<std::int8_t>()) : of(bytes.elements<std::uint8_t>());
 }

@@ -15,6 +15,13 @@
 
 namespace cleave {
 
+/// How the elements of a tensor of 8-bit integers are spread.
+struct Spread {
+  std::int64_t largest_magnitude = 0;
+  double mean = 0;
+  double deviation = 0;
+};
+
 /// The elements of a large constant, held once for all the graphs and programs that use it.
 ///
 /// A weight starts in row-major form. Once its packed forms hold every element, that form is let go. A reader
@@ -38,8 +45,8 @@ class Weight : public std::enable_shared_from_this<Weight> {
   /// Returns them as a vector, which takes memory only while the caller holds it.
   Tensor read();
 
-  /// The largest magnitude among 8-bit integers, which is found once.
-  std::int64_t largest_magnitude();
+  /// This is found once.
+  Spread spread();
 
   /// Returns the elements in another order, which is made once. The result keeps the weight alive.
   Tensor packed(const Packing& packing);
@@ -66,7 +73,7 @@ class Weight : public std::enable_shared_from_this<Weight> {
   /// Guards the members below.
   std::mutex mutex_;
   std::optional<Tensor> plain_;
-  std::optional<std::int64_t> largest_magnitude_;
+  std::optional<Spread> spread_;
   std::vector<std::pair<Packing, Tensor>> forms_;
 };
 
@@ -76,8 +83,7 @@ Tensor as_weight(const Tensor& tensor);
 /// Calls `Weight::derive` if `source` stands for a weight, and otherwise just computes the result.
 Tensor derive(const Tensor& source, const std::string& key, FunctionRef<Tensor()> compute);
 
-/// The largest magnitude in a tensor of 8-bit integers.
-std::int64_t largest_magnitude(const Tensor& bytes);
+Spread spread_of(const Tensor& bytes);
 
 /// Returns the same elements in a tensor that stands for no weight, without pinning any.
 Tensor plain_form(const Tensor& tensor);

@@ -1,6 +1,8 @@
 // The values that quantised ops give are checked in tests/python/quantized_test.py. These tests are of the
 // code and the memory that they get.
 
+#include <algorithm>
+#include <array>
 #include <functional>
 
 #include "codegen/cpu/emit.h"
@@ -118,6 +120,86 @@ testing::AssertionResult stays_narrow(const Sketch& sketch, const Tensor& weight
   if (bytes > weight.byte_size() * 4 / 3)
     return testing::AssertionFailure() << "its constants take " << bytes << " bytes";
   return testing::AssertionSuccess();
+}
+
+/// Weights from `-limit` to `limit` around `middle`, but for a few neighbours at either end of the range.
+Tensor small_bytes_with_outliers(Sketch& sketch, DType dtype, const Extents& shape, std::int64_t limit) {
+  const std::int64_t middle = dtype == DType::U8 ? 128 : 0;
+  std::vector<std::int64_t> values = plain_form(random_bytes(sketch, DType::I8, shape, limit)).to_integers();
+  const std::int64_t columns = shape[1];
+  for (int count = 0; count < 12; ++count) {
+    // Four times 32 or twice 64 is the most that fits, and 33 and 65 are the least that do not.
+    const std::int64_t outlier = std::array{32, -32, 33, -33, 64, -64, 65, -65, 127, -128, 127, -128}[count];
+    const std::int64_t column = (count * 37) % columns;
+    const std::int64_t first = (count * 8) % (shape[0] - 7);
+    for (std::int64_t row = first; row < first + 8; ++row) values[(row * columns) + column] = outlier;
+  }
+  values.back() = values[values.size() - 1 - columns] = -128;
+  for (std::int64_t& value : values) value += middle;
+  return as_weight(Tensor::from_integers(dtype, shape, values));
+}
+
+TEST(IntegerProducts, SmallWeightsShare16BitSumsAndOutliersStayExact) {
+  codegen::cpu::Target target = codegen::cpu::host_target();
+  if (target.dot != codegen::cpu::Dot::Pairs && target.dot != codegen::cpu::Dot::Vnni)
+    GTEST_SKIP() << "only x86 sums products in 16 bits";
+  target.dot = codegen::cpu::Dot::Pairs;
+  for (const DType dtype : {DType::I8, DType::U8}) {
+    for (const auto& [depth, limit, steps] :
+         {std::array{256, 20, 2}, {256, 45, 1}, {101, 20, 2}, {102, 45, 1}}) {
+      Sketch sketch;
+      // The first row gives the largest sums that there can be.
+      Tensor rows = plain_form(random_bytes(sketch, DType::U8, {7, depth}));
+      std::fill_n(rows.elements<std::uint8_t>().begin(), depth, UINT8_MAX);
+      const Tensor weight = small_bytes_with_outliers(sketch, dtype, {depth, 200}, limit);
+      const std::vector<std::int64_t> a = rows.to_integers();
+      const std::vector<std::int64_t> b = plain_form(weight).to_integers();
+      std::vector<std::int64_t> want(7 * 200);
+      for (std::size_t at = 0; at < want.size(); ++at) {
+        for (std::size_t k = 0; k < static_cast<std::size_t>(depth); ++k)
+          want[at] += (a[(at / 200 * depth) + k] - 3) * (b[(k * 200) + (at % 200)] - 5);
+      }
+      sketch.finish(
+          {lower::integer_matmul(sketch.input(rows), scalar(sketch.builder, DType::U8, 3),
+                                 sketch.builder.constant(weight), scalar(sketch.builder, dtype, 5))});
+      EXPECT_EQ(sketch.run(target)[0].to_integers(), want) << name_of(dtype) << " " << depth;
+
+      auto [program, kernels] = sketch.assembly();
+      int usual_steps = 0;
+      for (const codegen::cpu::Schedule& schedule : schedule_launches(program, kernels, target)) {
+        if (const auto* tiling = std::get_if<codegen::cpu::Tiling>(&schedule.shape))
+          usual_steps += tiling->usual_steps;
+      }
+      EXPECT_EQ(usual_steps, steps) << name_of(dtype) << " " << depth;
+    }
+  }
+}
+
+TEST(IntegerProducts, EachRowOfAConvolutionsWindowHasItsOwnOutliers) {
+  for (const std::int64_t groups : {1, 2}) {
+    Sketch sketch;
+    const Expr x = sketch.input(Tensor::from_integers(DType::U8, {1, 7 * groups, 9, 9}, {255}));
+    const Tensor weight = small_bytes_with_outliers(sketch, DType::I8, {96, 63}, 20).reshaped({96, 7, 3, 3});
+    Tensor extreme = plain_form(weight);
+    for (std::int64_t filter = 0; filter < 96; filter += 19) {
+      for (std::int64_t channel = 0; channel < 7; ++channel)
+        extreme.elements<std::int8_t>()[(filter * 63) + (channel * 9) + (filter % 9)] = 127;
+    }
+    sketch.finish({lower::integer_conv(x, std::nullopt, sketch.builder.constant(extreme), std::nullopt,
+                                       lower::Window(2, {.taps = 3}), groups)});
+    EXPECT_TRUE(sketch.matches_interpreter()) << groups;
+  }
+}
+
+TEST(IntegerProducts, AnUnsignedWeightIsHeldOnceAndKeepsItsValues) {
+  Sketch sketch;
+  const Tensor weight = random_bytes(sketch, DType::U8, {kDepth, kColumns});
+  const std::vector<std::int64_t> codes = plain_form(weight).to_integers();
+  const Expr a = sketch.input(plain_form(random_bytes(sketch, DType::U8, {21, kDepth})));
+  sketch.finish({lower::integer_matmul(a, std::nullopt, sketch.builder.constant(weight), std::nullopt)});
+  EXPECT_TRUE(stays_narrow(sketch, weight));
+  EXPECT_EQ(plain_form(weight).to_integers(), codes);
+  EXPECT_TRUE(sketch.matches_interpreter());
 }
 
 TEST(NarrowWeights, StayInTheirStoredWidth) {

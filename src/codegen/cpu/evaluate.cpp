@@ -204,6 +204,29 @@ void Evaluator::store_all(Scope& scope) {
   }
 }
 
+void Evaluator::compute_together(ExprId source, std::span<Scope> scopes) {
+  const int lanes = scopes[0].lanes;
+  Scope all = outermost_scope();
+  const auto join = [&](ExprId id) {
+    if (all.values[id] || kernel_.exprs[id].as<kernel::Literal>() != nullptr) return;
+    for (Scope& scope : scopes) {
+      const Val part = code_.splat(value(id, scope), lanes);
+      all.values[id] = all.values[id] ? code_.concat(all.values[id], part) : part;
+    }
+  };
+  std::vector<bool> follows(kernel_.exprs.size());
+  follows[source] = true;
+  for (ExprId id = source + 1; id < std::ssize(kernel_.exprs); ++id) {
+    const kernel::Expr& expr = kernel_.exprs[id];
+    follows[id] = (expr.as<kernel::Apply>() != nullptr || expr.as<kernel::Narrow>() != nullptr) &&
+                  std::ranges::any_of(inputs_[id], [&](ExprId input) { return follows[input]; });
+    if (!follows[id]) continue;
+    std::ranges::for_each(inputs_[id], join);
+    const Val result = value(id, all);
+    for (int i = 0; i < std::ssize(scopes); ++i) scopes[i].values[id] = code_.slice(result, i * lanes, lanes);
+  }
+}
+
 void Evaluator::for_each_vector(const kernel::Axis& axis, Val begin, Val end, const Scope& scope,
                                 FunctionRef<void(Scope&)> body) {
   const auto run = [&](Val from, Val to, int lanes) {

@@ -55,6 +55,9 @@ class Evaluator {
   /// Computes all that the stores need and that the scope's axes suffice for. Call it before entering a loop.
   void hoist(Scope& scope);
   void store_all(Scope& scope);
+  /// Computes the arithmetic that follows from `source` for several scopes as one long vector, so that their
+  /// instructions take turns and hide each other's latency.
+  void compute_together(kernel::ExprId source, std::span<Scope> scopes);
 
   /// Covers the axis from `begin` to `end` with vectors. Both are multiples of the wide lanes, but `end` may
   /// be the extent instead.

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "codegen/cpu/packed_offset.h"
+#include "codegen/cpu/tiles/outliers.h"
 #include "kernel/merge_axes.h"
 #include "tensor/weight.h"
 
@@ -42,21 +43,29 @@ std::vector<Axis> depth_of(const Kernel& kernel, const Tiling& tiling, const Loa
   return axes;
 }
 
-/// The loops that a Load's offset varies with, outermost first as a nest with its last axis in vectors runs
-/// them. Empty if the offset varies with anything else, or the loops' extents are not constants.
-std::vector<Axis> loops_around(const Kernel& kernel, const Load& load) {
-  std::vector<Axis> loops(kernel.axes.begin(), kernel.axes.end() - 1);
+/// The loops that a Load's offset varies with, outermost first as a nest runs them. Its vectors lie along its
+/// last axis, or else along its Reductions'. Empty if the offset varies with anything else, or the loops'
+/// extents are not constants.
+std::vector<Axis> loops_around(const Kernel& kernel, const Load& load, bool along_reductions) {
+  std::vector<Axis> loops = kernel.axes;
   for (const kernel::Expr& expr : kernel.exprs) {
     if (const auto* reduction = expr.as<kernel::Reduction>())
-      loops.insert(loops.end(), reduction->axes.begin(), reduction->axes.end());
+      loops.insert(loops.end() - (along_reductions ? 0 : 1), reduction->axes.begin(), reduction->axes.end());
   }
-  loops.push_back(kernel.axes.back());
   std::erase_if(loops, [&](const Axis& axis) { return !load.offset.mentions(axis.index); });
   const bool is_static =
       loops.size() == load.offset.symbols().size() && std::ranges::all_of(loops, [&](const Axis& axis) {
         return axis.extent.is_constant() && load.offset.coefficient(axis.index).has_value();
       });
   return is_static ? loops : std::vector<Axis>();
+}
+
+/// Returns the number of the new buffer, whose slot is still to be set.
+int add_input(Kernel& kernel, runtime::Launch& launch, DType type) {
+  kernel.buffers.insert(kernel.buffers.begin() + kernel.input_count, type);
+  for (kernel::Store& store : kernel.stores) ++store.buffer;
+  launch.inputs.emplace_back();
+  return kernel.input_count++;
 }
 
 }  // namespace
@@ -70,11 +79,8 @@ Packer::Packer(runtime::Program& program) : program_(program) {
 void Packer::pack(Schedule& schedule, runtime::Launch& launch) {
   if (auto* tiling = std::get_if<Tiling>(&schedule.shape)) {
     if (!tiling->packed.empty()) pack_panels(schedule, *tiling, launch);
-  } else if (const auto* nest = std::get_if<Nest>(&schedule.shape);
-             nest != nullptr && (nest->reduces_lane_by_lane || schedule.kernel.axes.empty())) {
-    return;
   }
-  pack_for_vectors(schedule, launch);
+  if (!schedule.kernel.axes.empty()) pack_for_vectors(schedule, launch);
 }
 
 void Packer::pack_panels(Schedule& schedule, Tiling& tiling, runtime::Launch& launch) {
@@ -93,31 +99,46 @@ void Packer::pack_panels(Schedule& schedule, Tiling& tiling, runtime::Launch& la
   // The weights' first order may have kept the sum's loops apart.
   kernel::merge_reduction_axes(kernel);
 
+  std::int64_t line_steps = 0;
   if (tiling.dots) {
     std::vector<Axis> depth = depth_of(kernel, tiling, load_at(0));
     const std::int64_t run = depth.back().extent.offset();
     packings[0].group = kDotTerms;
     packings[0].run = run % kDotTerms == 0 ? kDotTerms : run;
-    depth.back().extent = ceil_div(depth.back().extent, kDotTerms) * kDotTerms;
+    line_steps = (run + kDotTerms - 1) / kDotTerms;
+    depth.back().extent = line_steps * kDotTerms;
     load_at(0).offset = dense_offset(depth) * tiling.width();
+  }
+  if (tiling.flip != kernel::kNoExpr) {
+    packings[0].flips_top_bit = true;
+    kernel.exprs[tiling.flip].node = kernel::Apply{ir::ScalarOp::Cast, {tiling.vectors.load}};
   }
   for (std::size_t i = 0; i < tiling.packed.size(); ++i) {
     redirect(kernel, load_at(i), launch, packings[i]);
     tiling.packed[i].panel_size = packings[i].panel_size();
   }
+  if (line_steps < tiling.usual_steps) tiling.usual_steps = 0;
+  if (tiling.usual_steps == 0) return;
+  const runtime::SlotInfo weights = program_.slots[launch.inputs[load_at(0).buffer]];
+  const Tensor outliers = find_outliers(*weights.constant, tiling.width(), line_steps, tiling.usual_steps);
+  tiling.outliers = add_input(kernel, launch, DType::Bool);
+  launch.inputs[tiling.outliers] = add_constant(weights.name, outliers);
 }
 
 void Packer::pack_for_vectors(Schedule& schedule, runtime::Launch& launch) {
   Kernel& kernel = schedule.kernel;
+  const auto* nest = std::get_if<Nest>(&schedule.shape);
+  const bool along_reductions = nest != nullptr && nest->reduces_lane_by_lane;
   for (kernel::Expr& expr : kernel.exprs) {
     auto* load = std::get_if<Load>(&expr.node);
     if (load == nullptr) continue;
     const std::optional<Tensor>& constant = program_.slots[launch.inputs[load->buffer]].constant;
-    if (!constant) continue;
-    const Dim stride = stride_of(*load, kernel.axes.back());
-    if (stride == 0 || stride == 1) continue;
-    const std::vector<Axis> axes = loops_around(kernel, *load);
+    // A weight that is read along Reductions may be another kernel's too, and is held once.
+    if (!constant || (along_reductions && constant->weight())) continue;
+    const std::vector<Axis> axes = loops_around(kernel, *load, along_reductions);
     if (axes.empty() || extent_of(axes).offset() > constant->size()) continue;
+    const Dim stride = stride_of(*load, along_reductions ? axes.back() : kernel.axes.back());
+    if (stride == 0 || stride == 1) continue;
 
     redirect(kernel, *load, launch,
              {.start = load->offset.offset(),
@@ -146,25 +167,24 @@ void Packer::follow(Schedule& schedule, runtime::Launch& launch) {
   }
 }
 
+runtime::Slot Packer::add_constant(const std::string& name, const Tensor& value) {
+  const runtime::Slot slot = program_.add_slot(name, value.dtype(), to_shape(value.shape()));
+  program_.slots[slot].constant = value;
+  return slot;
+}
+
 void Packer::redirect(Kernel& kernel, Load& load, runtime::Launch& launch, const Packing& packing) {
   const runtime::SlotInfo source = program_.slots[launch.inputs[load.buffer]];
   const std::shared_ptr<Weight>& weight = source.constant->weight();
   const Tensor packed = weight ? weight->packed(packing) : cleave::pack(*source.constant, packing);
   const auto [entry, is_new] = slots_.try_emplace(packed.identity());
-  if (is_new) {
-    entry->second = program_.add_slot(source.name, packed.dtype(), to_shape(packed.shape()));
-    program_.slots[entry->second].constant = packed;
-  }
+  if (is_new) entry->second = add_constant(source.name, packed);
   const auto shares_buffer = [&](const kernel::Expr& expr) {
     const auto* other = expr.as<Load>();
     return other != nullptr && other != &load && other->buffer == load.buffer;
   };
-  if (std::ranges::any_of(kernel.exprs, shares_buffer)) {
-    kernel.buffers.insert(kernel.buffers.begin() + kernel.input_count, DType(kernel.buffers[load.buffer]));
-    load.buffer = kernel.input_count++;
-    for (kernel::Store& store : kernel.stores) ++store.buffer;
-    launch.inputs.emplace_back();
-  }
+  if (std::ranges::any_of(kernel.exprs, shares_buffer))
+    load.buffer = add_input(kernel, launch, kernel.buffers[load.buffer]);
   launch.inputs[load.buffer] = entry->second;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <string>
 
 #include "codegen/cpu/schedule.h"
 #include "runtime/program.h"
@@ -25,6 +26,7 @@ class Packer {
   void pack_panels(Schedule& schedule, Tiling& tiling, runtime::Launch& launch);
   void pack_for_vectors(Schedule& schedule, runtime::Launch& launch);
   void redirect(kernel::Kernel& kernel, kernel::Load& load, runtime::Launch& launch, const Packing& packing);
+  runtime::Slot add_constant(const std::string& name, const Tensor& value);
 
   runtime::Program& program_;
   /// The slots of the packed forms, by their tensors' identities.

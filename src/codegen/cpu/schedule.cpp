@@ -198,12 +198,15 @@ std::string to_string(const Schedule& schedule) {
                // Packing erases the offset that tells batches from rows.
                const auto name = [](const Axis& axis) { return fmt::format("s{}", axis.index.id); };
                return fmt::format(
-                   "  {}tiles of {} by {}, in blocks of {}, for each [{}]{}{}{}{}\n",
+                   "  {}tiles of {} by {}, in blocks of {}, for each [{}]{}{}{}{}{}\n",
                    tiling.packed.empty() ? "" : "packed ", tiling.rows, tiling.width(), tiling.block_tiles,
                    join(tiling.batch_axes, ", ", name), tiling.prefetches ? ", prefetched" : "",
                    tiling.copies_panels ? ", copied" : "",
                    tiling.dots ? fmt::format(", in dots with {} steps in 16 bits", tiling.steps_in_16_bits)
                                : "",
+                   tiling.usual_steps > 0
+                       ? fmt::format(" or {} unless b{} is set", tiling.usual_steps, tiling.outliers)
+                       : "",
                    tiling.few_rows > 0 ? fmt::format(", or up to {} single rows", tiling.few_rows) : "");
              });
 }

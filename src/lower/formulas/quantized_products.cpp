@@ -46,6 +46,19 @@ Expr sum_terms(Expr x, const Axes& labels, Expr other, const Axes& other_labels,
   return spread(contract_bytes(x, own, ones, summed, static_cast<int>(kept.size())), shape, kept);
 }
 
+/// Whether the value is a constant, or a view of one.
+bool is_constant(Expr x) {
+  Builder& builder = x.builder();
+  if (builder.defined_by<ir::View>(x) == nullptr) return builder.defined_by<ir::Constant>(x) != nullptr;
+  return is_constant({builder, builder.known(x.id()).definition->operands[0]});
+}
+
+/// Gives uint8 codes as the int8 ones that are 128 less, or the reverse.
+Expr flipped(Expr codes) {
+  const bool is_signed = codes.dtype() == DType::I8;
+  return cast(binary(ir::ScalarOp::Xor, codes, is_signed ? -128 : 128), is_signed ? DType::U8 : DType::I8);
+}
+
 /// One factor of an integer product.
 struct IntegerFactor {
   Expr codes;
@@ -57,7 +70,7 @@ struct IntegerFactor {
 /// `product(a, b, a's zero point, multiply)` is a matrix product or a convolution. The zero points stay out
 /// of its loops, because over K terms
 ///
-///     sum((a - za) * (b - zb)) = sum(a * b) - za * sum(b) - zb * sum(a) + K * za * zb
+///     sum((a - za) * (b - zb)) = sum(a * b) - za * (sum(b) - K * zb) - zb * sum(a)
 Expr integer_product(IntegerFactor a, const IntegerFactor& b,
                      FunctionRef<Expr(Expr, Expr, Expr, Contraction)> product) {
   for (const Expr codes : {a.codes, b.codes}) {
@@ -66,38 +79,39 @@ Expr integer_product(IntegerFactor a, const IntegerFactor& b,
   Builder& builder = a.codes.builder();
   Expr a_zero = a.zero_point ? cast(*a.zero_point, DType::I32) : scalar(builder, DType::I32, 0);
   // Processors multiply unsigned bytes with signed ones. Flipping the top bit moves codes to the other range.
-  if (a.codes.dtype() == b.codes.dtype()) {
-    const bool is_signed = a.codes.dtype() == DType::I8;
-    a.codes =
-        cast(binary(ir::ScalarOp::Xor, a.codes, is_signed ? -128 : 128), is_signed ? DType::U8 : DType::I8);
-    a_zero = a_zero + (is_signed ? 128 : -128);
+  // A weight is best signed, since most of its codes are then small, and several products fit in 16 bits.
+  const bool flips_b = a.codes.dtype() == DType::U8 && b.codes.dtype() == DType::U8 && is_constant(b.codes);
+  if (a.codes.dtype() == b.codes.dtype() && !flips_b) {
+    a_zero = a_zero + (a.codes.dtype() == DType::I8 ? 128 : -128);
+    a.codes = flipped(a.codes);
   }
-  const auto with = [&](Contraction multiply) {
-    return product(a.codes, b.codes, cast(a_zero, a.codes.dtype()), multiply);
+  const auto with = [&](Expr b_codes, Contraction multiply) {
+    return product(a.codes, b_codes, cast(a_zero, a.codes.dtype()), multiply);
   };
-  const std::optional<Expr> b_zero = unless_zero(b.zero_point);
+  const Expr stored_zero = b.zero_point ? cast(*b.zero_point, DType::I32) : scalar(builder, DType::I32, 0);
+  const std::optional<Expr> b_zero = unless_zero(flips_b ? stored_zero - 128 : stored_zero);
   // The sums of one factor come first, so that the product's kernel finds them in memory.
   std::optional<Expr> a_sums;
   std::optional<Expr> b_sums;
   Dim count = 1;
   if (b_zero) {
-    a_sums = with([&](Expr x, const Axes& x_labels, Expr y, const Axes& y_labels, int rank) {
-      for (int axis = 0; axis < y.rank(); ++axis) count = count * (y_labels[axis] < rank ? 1 : y.size(axis));
+    a_sums = with(b.codes, [&](Expr x, const Axes& x_labels, Expr y, const Axes& y_labels, int rank) {
       return sum_terms(x, x_labels, y, y_labels, rank);
     });
   }
   if (unless_zero(a_zero)) {
-    b_sums = with([](Expr x, const Axes& x_labels, Expr y, const Axes& y_labels, int rank) {
+    b_sums = with(b.codes, [&](Expr x, const Axes& x_labels, Expr y, const Axes& y_labels, int rank) {
+      for (int axis = 0; axis < y.rank(); ++axis) count = count * (y_labels[axis] < rank ? 1 : y.size(axis));
       return sum_terms(y, y_labels, x, x_labels, rank);
     });
   }
-  Expr sums = with(std::ref(ir::contract_bytes));
-  a_zero = along_axis(a_zero, sums, a.axis);
+  Expr sums = with(flips_b ? flipped(b.codes) : b.codes, std::ref(ir::contract_bytes));
   const auto like_sums = [&](Expr x) { return conform(x, sums.shape(), "a sum of codes"); };
-  if (b_sums) sums = sums - (a_zero * like_sums(*b_sums));
-  if (a_sums)
-    sums = sums -
-           (along_axis(*b_zero, sums, b.axis) * (like_sums(*a_sums) - (a_zero * ir::Operand::size(count))));
+  if (b_sums) {
+    const Expr excess = along_axis(stored_zero * ir::Operand::size(count), sums, b.axis);
+    sums = sums - (along_axis(a_zero, sums, a.axis) * (like_sums(*b_sums) - excess));
+  }
+  if (a_sums) sums = sums - (along_axis(*b_zero, sums, b.axis) * like_sums(*a_sums));
   return sums;
 }
 

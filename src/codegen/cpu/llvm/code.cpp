@@ -3,6 +3,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
@@ -448,11 +449,11 @@ void Code::copy(Pointer to, Pointer from, Val bytes) {
   state_->ir.CreateMemCpy(to.raw, alignment, from.raw, alignment, bytes.raw);
 }
 
-void Code::prefetch(Pointer pointer) {
+void Code::prefetch(Pointer pointer, Cache level) {
   auto& ir = state_->ir;
   ir.CreateIntrinsic(
       ir.getVoidTy(), intrinsic::prefetch,
-      {pointer.raw, /*write=*/ir.getInt32(0), /*locality=*/ir.getInt32(2), /*data=*/ir.getInt32(1)});
+      {pointer.raw, /*write=*/ir.getInt32(0), ir.getInt32(static_cast<int>(level)), /*data=*/ir.getInt32(1)});
 }
 
 Variable Code::variable(Val initial) {
@@ -478,6 +479,14 @@ void Code::when(Val condition, FunctionRef<void()> on_true, FunctionRef<void()> 
     ir.CreateBr(after);
   }
   ir.SetInsertPoint(after);
+}
+
+void Code::when_rarely(Val condition, FunctionRef<void()> on_true, FunctionRef<void()> on_false) {
+  llvm::BasicBlock* before = state_->ir.GetInsertBlock();
+  when(condition, on_true, on_false);
+  if (condition.constant()) return;
+  before->getTerminator()->setMetadata(llvm::LLVMContext::MD_prof,
+                                       llvm::MDBuilder(before->getContext()).createUnlikelyBranchWeights());
 }
 
 void Code::repeat(FunctionRef<Val()> body) {

@@ -53,6 +53,9 @@ struct Variable {
 
 enum class Parameter : std::uint8_t { Pointer, Integer };
 
+/// The numbers are LLVM's degrees of locality.
+enum class Cache : std::uint8_t { First = 3, Second = 2 };
+
 /// Writes the functions of one module, one after another. Each returns an int32.
 class Code {
  public:
@@ -117,12 +120,14 @@ class Code {
   /// Reads a Bool that another thread may set.
   Val load_flag(Pointer pointer);
   void copy(Pointer to, Pointer from, Val bytes);
-  /// Asks for a line to be brought into the second-level cache. The address need not be valid.
-  void prefetch(Pointer pointer);
+  /// Asks for a line to be brought into a cache. The address need not be valid.
+  void prefetch(Pointer pointer, Cache level);
 
   Variable variable(Val initial);
   void when(Val condition, FunctionRef<void()> on_true);
   void when(Val condition, FunctionRef<void()> on_true, FunctionRef<void()> on_false);
+  /// Does the same, and gives the registers and the straight path to `on_false`.
+  void when_rarely(Val condition, FunctionRef<void()> on_true, FunctionRef<void()> on_false);
   /// Runs `body` until it gives false.
   void repeat(FunctionRef<Val()> body);
   /// `for (i = begin; i < end; i += step) body(i)`

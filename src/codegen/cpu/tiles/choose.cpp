@@ -1,8 +1,10 @@
 #include "codegen/cpu/tiles/choose.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
+#include "codegen/cpu/tiles/outliers.h"
 #include "tensor/weight.h"
 
 namespace cleave::codegen::cpu {
@@ -33,7 +35,7 @@ std::optional<ExprId> bytes_of(const Kernel& kernel, const kernel::Factor& facto
 std::int64_t magnitude_of(const Kernel& kernel, ExprId bytes, Constants constants) {
   const kernel::Expr& expr = kernel.exprs[bytes];
   if (const auto* load = expr.as<Load>(); load != nullptr && constants[load->buffer])
-    return largest_magnitude(*constants[load->buffer]);
+    return spread_of(*constants[load->buffer]).largest_magnitude;
   if (const auto* apply = expr.as<kernel::Apply>(); apply != nullptr && apply->op == ir::ScalarOp::And) {
     const auto* mask = kernel.exprs[apply->operands[1]].as<kernel::Literal>();
     if (mask != nullptr && mask->integer >= 0) return mask->integer;
@@ -41,10 +43,34 @@ std::int64_t magnitude_of(const Kernel& kernel, ExprId bytes, Constants constant
   return expr.type == DType::U8 ? UINT8_MAX : -INT8_MIN;
 }
 
+/// Returns the Xor, if the expression is the Load of a uint8 less 128, as an int8.
+ExprId find_flip(const Kernel& kernel, ExprId bytes, ExprId load) {
+  const auto* cast = kernel.exprs[bytes].as<kernel::Apply>();
+  if (cast == nullptr || cast->op != ir::ScalarOp::Cast || kernel.exprs[load].type != DType::U8)
+    return kernel::kNoExpr;
+  const auto* flip = kernel.exprs[cast->operands[0]].as<kernel::Apply>();
+  if (flip == nullptr || flip->op != ir::ScalarOp::Xor || flip->operands[0] != load) return kernel::kNoExpr;
+  const auto* mask = kernel.exprs[flip->operands[1]].as<kernel::Literal>();
+  return mask != nullptr && mask->integer == kTopBit ? cast->operands[0] : kernel::kNoExpr;
+}
+
+/// Returns how many steps of these signed weights fit in 16 bits nearly everywhere, if they are about normal.
+/// More than two would gain nothing, as the additions then set the pace.
+int count_usual_steps(const Spread& weights) {
+  constexpr double kDeviations = 3;
+  for (const int steps : {2, 1}) {
+    const double terms = 2 * steps;
+    if ((terms * std::abs(weights.mean)) + (kDeviations * std::sqrt(terms) * weights.deviation) <= kMostInRun)
+      return steps;
+  }
+  return 0;
+}
+
 /// Dots need one factor that is signed and one that is not. The scalars' terms must lie side by side. The
 /// vectors' decoding is done on all the bytes of a register at once, so it may vary only with which code of
 /// a byte it takes.
-void choose_dots(const Kernel& kernel, const kernel::Product& product, Constants constants, Tiling& tiling) {
+void choose_dots(const Kernel& kernel, const kernel::Product& product, Constants constants, Dot dot,
+                 Tiling& tiling) {
   constexpr std::int64_t kMostCodes = 4;
   constexpr std::int64_t kMostSteps = 8;
   const std::optional<ExprId> scalars = bytes_of(kernel, product.left);
@@ -68,12 +94,23 @@ void choose_dots(const Kernel& kernel, const kernel::Product& product, Constants
   if (!std::ranges::all_of(kernel::parts_of(kernel, *vectors), is_alike_in_all_lanes)) return;
 
   tiling.dots = true;
+  if (kernel.exprs[*vectors].type == DType::I8) tiling.flip = find_flip(kernel, *vectors, product.right.load);
+  if (dot != Dot::Pairs) return;
   const std::int64_t pair =
       2 * magnitude_of(kernel, *scalars, constants) * magnitude_of(kernel, *vectors, constants);
   tiling.steps_in_16_bits =
       static_cast<int>(std::min(INT16_MAX / std::max<std::int64_t>(pair, 1), kMostSteps));
   // The steps for the codes of one byte go together.
   if (picks_codes && tiling.steps_in_16_bits < first.extent.offset()) tiling.steps_in_16_bits = 0;
+
+  const bool flips = tiling.flip != kernel::kNoExpr;
+  if (picks_codes || !product.blocks.empty() || kernel.exprs[*vectors].type != DType::I8 ||
+      (*vectors != product.right.load && !flips))
+    return;
+  Spread weights = spread_of(*constants[codes.buffer]);
+  weights.mean -= flips ? kTopBit : 0;
+  if (const int usual = count_usual_steps(weights); usual > tiling.steps_in_16_bits)
+    tiling.usual_steps = usual;
 }
 
 // The shape of a tile.
@@ -82,6 +119,7 @@ void choose_dots(const Kernel& kernel, const kernel::Product& product, Constants
 int count_registers(int rows, int vectors, const Target& target, const Kernel& kernel, const Tiling& tiling) {
   const int kept = std::min(rows, vectors);
   int count = (rows * vectors) + kept + 1;
+  if (tiling.usual_steps > 0) return (rows * vectors) + (tiling.usual_steps * (kept + 2)) + 1;
   if (tiling.dots && target.dot == Dot::Pairs) count += tiling.steps_in_16_bits > 0 ? 2 : kept + 2;
   // The totals of the blocks are touched less often, so some may lie on the stack.
   if (tiling.sum != kernel.product) count += rows * vectors * target.vector_registers / 48;
@@ -123,13 +161,18 @@ void choose_tile(const Kernel& kernel, const Target& target, Tiling& tiling) {
   const std::int64_t columns = guess(kernel.axes.back().extent);
   tiling.lanes =
       static_cast<int>(std::min(target.vector_bytes / size_of(kernel.exprs[kernel.product].type), columns));
+  // Steps that are summed in 16 bits leave few registers, and with one vector the loads would set the pace.
+  const int fewest_vectors = tiling.usual_steps > 0 && columns >= 2 * tiling.lanes ? 2 : 1;
   // A width that is not known may turn out small, and then a wide tile could not be used.
-  const int most_vectors = kernel.axes.back().extent.is_constant() ? kMostVectors : 2;
-  search_tiles(tiling.packed.empty() ? guess(rows) : kManyRows, columns, 1, most_vectors, kernel, target,
-               tiling);
+  const int most_vectors =
+      kernel.axes.back().extent.is_constant() && tiling.usual_steps == 0 ? kMostVectors : 2;
+  search_tiles(tiling.packed.empty() ? guess(rows) : kManyRows, columns, fewest_vectors, most_vectors, kernel,
+               target, tiling);
   if (tiling.packed.empty()) return;
   // The width of the panels is that for many rows, so that one packed form serves every size.
   search_tiles(guess(rows), columns, tiling.vector_count, tiling.vector_count, kernel, target, tiling);
+  // One row waits for memory, and would meet each outlier too seldom for the processor to predict it.
+  if (tiling.rows == 1) tiling.usual_steps = 0;
   if (tiling.row_axes.size() == 1 && !rows.is_constant()) tiling.few_rows = tiling.rows / 3;
 }
 
@@ -201,8 +244,7 @@ std::optional<Tiling> schedule_tiles(const Kernel& kernel, Constants constants, 
     choose_packed_loads(kernel, *product, constants, tiling);
     if (target.dot != Dot::None && last.extent.offset() >= target.vector_bytes / kDotTerms &&
         size_of(kernel.exprs[kernel.product].type) == kDotTerms)
-      choose_dots(kernel, *product, constants, tiling);
-    if (target.dot != Dot::Pairs) tiling.steps_in_16_bits = 0;
+      choose_dots(kernel, *product, constants, target.dot, tiling);
   } else if (stride_of(vectors, last) != 1 || !product->blocks.empty()) {
     return std::nullopt;
   }

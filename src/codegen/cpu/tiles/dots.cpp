@@ -35,13 +35,13 @@ class DotSum {
     if (pairs_) add_pairs(pairs_->get());
   }
 
-  Val get() const { return sums_.get(); }
-
- private:
   void add_pairs(Val pairs) const {
     sums_.set(sums_.get() + code_->multiply_pairs(pairs, code_->splat(pairs.like(1), pairs.lanes)));
   }
 
+  Val get() const { return sums_.get(); }
+
+ private:
   /// `a * b = (a - 128) * b - (-128 * b)`. Rows or vectors that have the same `b` share the second product.
   void add_as_signed(Val a, Val b) {
     const Val lowest = code_->splat(b.like(INT8_MIN), b.lanes);
@@ -91,6 +91,20 @@ class DotLoops {
   }
 
  private:
+  /// Where the operands of a step lie. Those of the next few steps are at constant distances from there.
+  struct Place {
+    Scope point;
+    std::vector<Pointer> rows;
+    Pointer vectors;
+  };
+
+  Place place_of(const Scope& point) const {
+    const Val at = tiled_.evaluator.number(tiled_.along_terms(tiled_.tiling.scalars.load), point);
+    Place place{point, {}, panel_.stored_at(point)};
+    for (const Pointer start : starts_) place.rows.push_back(code_.advance(start, at));
+    return place;
+  }
+
   void emit_loops(std::span<const kernel::Axis> axes, const Scope& scope) {
     const kernel::Axis& axis = axes.front();
     const std::int64_t extent = axis.extent.offset();
@@ -98,12 +112,59 @@ class DotLoops {
       return code_.loop(code_.integer(0), code_.integer(extent), 1,
                         [&](Val index) { emit_loops(axes.subspan(1), scope.with(axis.index, index)); });
     }
+    if (tiled_.tiling.usual_steps > 0 && sums_.size() > 1) return emit_usual_runs(scope, extent);
     const std::int64_t codes = codes_ ? codes_->extent.offset() : 1;
     const std::int64_t stride = kDotTerms * std::max<std::int64_t>(tiled_.tiling.steps_in_16_bits / codes, 1);
     const std::int64_t looped = extent / stride * stride;
-    code_.loop(code_.integer(0), code_.integer(looped), stride,
-               [&](Val first) { emit_run(scope, first, stride); });
-    if (looped < extent) emit_run(scope, code_.integer(looped), extent - looped);
+    code_.loop(code_.integer(0), code_.integer(looped), stride, [&](Val first) {
+      emit_run(scope, first, stride);
+      panel_.advance(stride);
+    });
+    if (looped == extent) return;
+    emit_run(scope, code_.integer(looped), extent - looped);
+    panel_.advance(extent - looped);
+  }
+
+  /// Sums each run in 16 bits, unless its weights are outliers.
+  void emit_usual_runs(const Scope& scope, std::int64_t extent) {
+    const int steps = tiled_.tiling.usual_steps;
+    const std::int64_t stride = kDotTerms * steps;
+    const std::int64_t runs = (extent + kDotTerms - 1) / kDotTerms / steps;
+    const auto emit_usual_run = [&](Val run) {
+      const Place place = place_of(scope.with(axes_.back().index, run * code_.integer(stride)));
+      const auto add_each = [&] {
+        for (int step = 0; step < steps; ++step) add_terms(place, step, kDotTerms);
+      };
+      code_.when_rarely(panel_.is_outlier(scope, runs, run), add_each, [&] { add_in_16_bits(place, steps); });
+      panel_.advance(stride);
+    };
+    code_.loop(code_.integer(0), code_.integer(extent / stride), 1, emit_usual_run);
+    if (extent % stride != 0) emit_run(scope, code_.integer(extent / stride * stride), extent % stride);
+  }
+
+  void add_in_16_bits(const Place& place, int steps) {
+    const auto of_all_steps = [&](FunctionRef<Val(int)> load) {
+      Val all = load(0);
+      for (int step = 1; step < steps; ++step) all = code_.concat(all, load(step));
+      return all;
+    };
+    emit_step(
+        static_cast<int>(sums_.size()), panel_.vector_count(),
+        [&](int row) {
+          return of_all_steps([&](int step) { return broadcast_terms(place.rows[row], step, kDotTerms); });
+        },
+        [&](int vector) {
+          return of_all_steps([&](int step) { return decoded_terms(place, step, vector); });
+        },
+        [&](int row, int vector, Val a, Val b) {
+          const int bytes = a.lanes / steps;
+          Val sum;
+          for (int at = 0; at < a.lanes; at += bytes) {
+            const Val pairs = code_.multiply_pairs(code_.slice(a, at, bytes), code_.slice(b, at, bytes));
+            sum = sum ? sum + pairs : pairs;
+          }
+          sums_[row][vector].add_pairs(sum);
+        });
   }
 
   /// Emits one run, of `count` terms of the innermost axis. Its steps stay in a loop: if they were written
@@ -111,9 +172,9 @@ class DotLoops {
   void emit_run(const Scope& scope, Val first, std::int64_t count) {
     const auto emit_group = [&](Val offset, int terms) {
       const Scope point = scope.with(axes_.back().index, first + offset);
-      if (!codes_) add_terms(point, terms);
+      if (!codes_) add_terms(place_of(point), 0, terms);
       for (std::int64_t code = 0; codes_ && code < codes_->extent.offset(); ++code)
-        add_terms(point.with(codes_->index, code_.integer(code)), terms);
+        add_terms(place_of(point.with(codes_->index, code_.integer(code))), 0, terms);
     };
     for (const std::vector<DotSum>& row : sums_) std::ranges::for_each(row, &DotSum::begin_run);
     const int rest = static_cast<int>(count % kDotTerms);
@@ -121,20 +182,19 @@ class DotLoops {
                [&](Val offset) { emit_group(offset, kDotTerms); });
     if (rest != 0) emit_group(code_.integer(count - rest), rest);
     for (const std::vector<DotSum>& row : sums_) std::ranges::for_each(row, &DotSum::end_run);
-    panel_.advance(count);
   }
 
-  void add_terms(const Scope& point, int terms) {
+  void add_terms(const Place& place, int step, int terms) {
     emit_step(
         static_cast<int>(sums_.size()), panel_.vector_count(),
-        [&](int row) { return broadcast_terms(starts_[row], point, terms); },
-        [&](int vector) { return decoded_terms(point, vector); },
+        [&](int row) { return broadcast_terms(place.rows[row], step, terms); },
+        [&](int vector) { return decoded_terms(place, step, vector); },
         [&](int row, int vector, Val a, Val b) { sums_[row][vector].add(a, b); });
   }
 
-  /// Fills each lane with a row's next terms. Zeros stand for those past the end.
-  Val broadcast_terms(Pointer start, const Scope& point, int terms) const {
-    const Val at = tiled_.evaluator.number(tiled_.along_terms(tiled_.tiling.scalars.load), point);
+  /// Fills each lane with a row's terms for one step. Zeros stand for those past the end.
+  Val broadcast_terms(Pointer start, int step, int terms) const {
+    const Val at = code_.integer(step * kDotTerms);
     Val word = code_.integer(0, DType::U32);
     if (terms == kDotTerms) word = code_.reinterpret(code_.load(start, at, kDotTerms), DType::U32);
     for (int i = 0; i < terms % kDotTerms; ++i)
@@ -144,9 +204,12 @@ class DotLoops {
   }
 
   /// Returns the factor's bytes, before they are widened.
-  Val decoded_terms(Scope point, int vector) const {
+  Val decoded_terms(const Place& place, int step, int vector) const {
+    const int bytes = panel_.lanes() * kDotTerms;
+    Scope point = place.point;
     const auto [value, load] = tiled_.tiling.vectors;
-    point.values[load] = panel_.stored_terms(point, vector);
+    point.values[load] =
+        code_.load(place.vectors, code_.integer(((step * panel_.vector_count()) + vector) * bytes), bytes);
     return tiled_.evaluator.value(tiled_.kernel.exprs[value].as<kernel::Apply>()->operands[0], point);
   }
 

@@ -30,7 +30,7 @@ void emit_step(int rows, int vectors, FunctionRef<Val(int)> load_row, FunctionRe
 }
 
 Panel::Panel(const TiledKernel& tiled, const Scope& scope, Val index, int lanes)
-    : tiled_(tiled), lanes_(lanes), vector_count_(scope.lanes / lanes) {
+    : tiled_(tiled), index_(index), lanes_(lanes), vector_count_(scope.lanes / lanes) {
   for (const auto& [load, size] : tiled.tiling.packed) {
     starts_.push_back(tiled.code.advance(tiled.operands.buffers[tiled.load(load).buffer],
                                          index * tiled.code.integer(size)));
@@ -62,10 +62,18 @@ Val Panel::factor(const Scope& point, int vector) const {
   return tiled_.evaluator.value(tiled_.tiling.vectors.value, scope);
 }
 
-Val Panel::stored_terms(const Scope& point, int vector) const {
-  const Val first = tiled_.evaluator.number(tiled_.load(tiled_.tiling.vectors.load).offset, point);
-  return tiled_.code.load(starts_[0], first + tiled_.code.integer(vector * lanes_ * kDotTerms),
-                          lanes_ * kDotTerms);
+Pointer Panel::stored_at(const Scope& point) const {
+  return tiled_.code.advance(starts_[0],
+                             tiled_.evaluator.number(tiled_.load(tiled_.tiling.vectors.load).offset, point));
+}
+
+Val Panel::is_outlier(const Scope& line, std::int64_t runs, Val run) const {
+  Code& code = tiled_.code;
+  Val number = index_;
+  for (const kernel::Axis& axis : std::span(tiled_.terms()).first(tiled_.terms().size() - 1))
+    number = number * code.integer(axis.extent.offset()) + line.symbols[axis.index.id];
+  return code.load(code.advance(tiled_.operands.buffers[tiled_.tiling.outliers], number * code.integer(runs)),
+                   run);
 }
 
 void Panel::read_from(Pointer copy) { copy_ = copy; }
@@ -76,27 +84,29 @@ Val Panel::place_in_copy(const Scope& point) const {
   return tiled_.evaluator.number(place * (vector_count_ * lanes_), point);
 }
 
-void Panel::look_ahead(std::int64_t tiles) {
+void Panel::look_ahead(Val tiles) {
   if (!tiled_.tiling.prefetches) return;
   // A panel that only one tile reads is simply streamed, this many bytes ahead.
   constexpr std::int64_t kStreamingLead = 2048;
-  const std::int64_t lead =
-      tiles == 1 ? kStreamingLead / size_of(starts_[0].element) : tiled_.tiling.packed[0].panel_size;
+  const std::int64_t lead = tiles.constant() == 1 ? kStreamingLead / size_of(starts_[0].element)
+                                                  : tiled_.tiling.packed[0].panel_size;
   Code& code = tiled_.code;
   ahead_ = {code.advance(starts_[0], code.integer(lead)), code.variable(code.integer(0)), tiles};
 }
 
 void Panel::advance(std::int64_t elements) const {
   if (!ahead_) return;
-  constexpr std::int64_t kLine = 64;
   Code& code = tiled_.code;
-  const std::int64_t bytes =
-      ((elements * vector_count_ * lanes_ * size_of(ahead_->start.element)) + ahead_->tiles - 1) /
-      ahead_->tiles;
+  const std::int64_t read = elements * vector_count_ * lanes_ * size_of(ahead_->start.element);
+  // The tiles share the work of fetching. Where they turn out few, each takes more, up to whole lines.
+  const std::int64_t most_tiles = ahead_->tiles.constant().value_or(tiled_.tiling.block_tiles);
+  const std::int64_t lines = (read + (most_tiles * kCacheLine) - 1) / (most_tiles * kCacheLine);
   const Val fetched = ahead_->bytes.get();
-  for (std::int64_t line = 0; line < bytes; line += kLine)
-    code.prefetch(code.advance({ahead_->start.raw, DType::U8}, fetched + code.integer(line)));
-  ahead_->bytes.set(fetched + code.integer(bytes));
+  for (std::int64_t line = 0; line < lines; ++line)
+    code.prefetch(code.advance({ahead_->start.raw, DType::U8}, fetched + code.integer(line * kCacheLine)),
+                  Cache::Second);
+  const Val share = quotient(code.integer(read - 1), ahead_->tiles) + code.integer(1);
+  ahead_->bytes.set(fetched + smaller(share, code.integer(lines * kCacheLine)));
 }
 
 }  // namespace cleave::codegen::cpu

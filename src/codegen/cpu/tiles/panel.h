@@ -9,6 +9,8 @@
 
 namespace cleave::codegen::cpu {
 
+constexpr std::int64_t kCacheLine = 64;
+
 /// What the parts of the emitter for a tiled product share.
 struct TiledKernel {
   Code& code;
@@ -48,15 +50,18 @@ class Panel {
   Scope narrowed(const Scope& point, int vector) const;
   /// Returns the decoded factor at a point of the sum.
   Val factor(const Scope& point, int vector) const;
-  /// Returns the stored bytes of kDotTerms terms of each column, from the point on.
-  Val stored_terms(const Scope& point, int vector) const;
+  /// Returns where the stored vectors of a point of the sum start.
+  Pointer stored_at(const Scope& point) const;
+
+  /// Returns whether the weights of this run of steps may overflow 16 bits. Each line of steps has `runs`.
+  Val is_outlier(const Scope& line, std::int64_t runs, Val run) const;
 
   /// From here on, the factor is read from `copy`, where its terms lie one after another.
   void read_from(Pointer copy);
   Val place_in_copy(const Scope& point) const;
 
   /// Starts to fetch what is read next, spread over this many tiles.
-  void look_ahead(std::int64_t tiles);
+  void look_ahead(Val tiles);
   /// Notes that a tile has read this many stored elements of each column.
   void advance(std::int64_t elements) const;
 
@@ -65,10 +70,11 @@ class Panel {
   struct Lookahead {
     Pointer start;
     Variable bytes;
-    std::int64_t tiles = 1;
+    Val tiles;
   };
 
   const TiledKernel& tiled_;
+  Val index_;
   int lanes_;
   int vector_count_;
   /// Where the panel starts for each packed Load, or else for the vectors' Load.

@@ -56,22 +56,22 @@ class TileEmitter {
     const auto emit_tiles = [&] {
       Panel panel = stored;
       if (tiling_.copies_panels) copy_panel(tiled_, scope, panel);
-      panel.look_ahead(tiling_.block_tiles);
+      const Val size = code_.integer(tiling_.block_tiles);
+      const Val tiles = evaluator_.number(counts_.tiles, scope);
+      panel.look_ahead(tiling_.block_tiles == 1 || tiles.constant() ? size : smaller(tiles, size));
       const auto emit_tile_at = [&](Val tile) {
         std::vector<Scope> rows = rows_of(tile, scope);
         code_.when(is_needed(rows), [&] { emit_tile(rows, panel); });
       };
       if (tiling_.block_tiles == 1) return emit_tile_at(block);
-      const Val size = code_.integer(tiling_.block_tiles);
-      code_.loop(block * size, smaller(block * size + size, evaluator_.number(counts_.tiles, scope)), 1,
-                 emit_tile_at);
+      code_.loop(block * size, smaller(block * size + size, tiles), 1, emit_tile_at);
     };
     if (tiling_.few_rows == 0) return emit_tiles();
     const Val row_count = evaluator_.number(tiling_.row_axes[0].extent, scope);
     code_.when(row_count > code_.integer(tiling_.few_rows), emit_tiles, [&] {
       code_.loop(code_.integer(0), row_count, 1, [&](Val row) {
         Panel panel = stored;
-        panel.look_ahead(1);
+        panel.look_ahead(code_.integer(1));
         emit_tile({scope.with(tiling_.row_axes[0].index, row)}, panel);
       });
     });
@@ -119,12 +119,37 @@ class TileEmitter {
   }
 
   void emit_tile(std::vector<Scope> rows, const Panel& panel) {
+    // This many vectors hide the latency of a long tail, and still mostly fit in the registers.
+    constexpr int kVectorsTogether = 6;
+    if (rows.size() > 1) std::ranges::for_each(rows, [&](const Scope& row) { fetch_tail(row); });
     const Tile tile = tiling_.sum == kernel_.product ? sum_terms(rows, panel) : sum_blocks(rows, panel);
+    const std::size_t together = std::max(kVectorsTogether / panel.vector_count(), 1);
     for (std::size_t row = 0; row < rows.size(); ++row) {
       Val& result = rows[row].values[kernel_.product];
       for (const Val sum : tile[row]) result = result ? code_.concat(result, sum) : sum;
-      evaluator_.store_all(rows[row]);
     }
+    for (std::size_t first = 0; first < rows.size(); first += together) {
+      const std::span<Scope> group = std::span(rows).subspan(first, std::min(together, rows.size() - first));
+      if (group.size() > 1) evaluator_.compute_together(kernel_.product, group);
+      for (Scope& row : group) evaluator_.store_all(row);
+    }
+  }
+
+  /// Asks for what the work after the product reads and writes in a row, so that it arrives during the sum.
+  void fetch_tail(const Scope& row) {
+    const auto fetch = [&](int buffer, const Dim& offset) {
+      const auto is_bound = [&](Symbol symbol) { return static_cast<bool>(row.symbols[symbol.id]); };
+      if (offset.coefficient(*row.vector_axis) != 1 || !offset.mentions(tiling_.row_axes.back().index) ||
+          !std::ranges::all_of(offset.symbols(), is_bound))
+        return;
+      const Pointer start = code_.advance(operands_.buffers[buffer], evaluator_.number(offset, row));
+      for (std::int64_t at = row.lanes - 1; at >= 0; at -= kCacheLine / size_of(start.element))
+        code_.prefetch(code_.advance(start, code_.integer(at)), Cache::First);
+    };
+    for (const kernel::Expr& expr : kernel_.exprs) {
+      if (const auto* load = expr.as<kernel::Load>()) fetch(load->buffer, load->offset);
+    }
+    for (const kernel::Store& store : kernel_.stores) fetch(store.buffer, store.offset);
   }
 
   Tile sum_terms(std::span<const Scope> rows, const Panel& panel) const {
