@@ -40,11 +40,7 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs, Workers& wor
   const Heap::Call call(*store_->heap());
   std::unique_ptr<Frame> frame = acquire_frame();
   std::optional<Recorder> recorder;
-  frame->recorder = run_stats != nullptr ? &recorder.emplace(*run_stats) : nullptr;
-  if (run_stats != nullptr) {
-    run_stats->counters.resize(std::max<std::size_t>(run_stats->counters.size(), program_.counter_count));
-    run_stats->launches.resize(devices_.size());
-  }
+  frame->recorder = run_stats != nullptr ? &recorder.emplace(*run_stats, program_, devices_) : nullptr;
   std::vector<Tensor> outputs;
   try {
     frame->take_arena();

@@ -142,9 +142,9 @@ void Frame::read(DeviceId device, void* to, const DeviceBuffer& from, std::int64
   // A thread that has nothing else to do learns of the end sooner by waiting for it.
   if (!context.is_in_task) return devices_[device]->download(to, from, size, 0, timing);
   const auto arrival = std::make_shared<Arrival>();
-  devices_[device]->start_download(
-      to, from, size, [arrival](std::exception_ptr failure) { arrival->announce(std::move(failure)); },
-      timing);
+  const DeviceRead read{to, &from, size, 0, timing};
+  devices_[device]->start_download({&read, 1}).notify(
+      [arrival](std::exception_ptr failure) { arrival->announce(std::move(failure)); });
   arrival->await();
 }
 

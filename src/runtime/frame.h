@@ -15,9 +15,6 @@
 
 namespace cleave::runtime {
 
-/// The first entry stands for the host and is null. A device that runs no kernels is null too.
-using Devices = std::vector<std::shared_ptr<Device>>;
-
 /// The values of one call, wherever they are. Tasks may use it at once, as long as they write different
 /// slots. A function that takes a Context may copy between devices, and a task may then go on in another
 /// thread.

@@ -24,6 +24,8 @@ using Slot = std::int32_t;
 /// An index into the executable's devices.
 using DeviceId = std::int32_t;
 constexpr DeviceId kHost = 0;
+/// The first entry stands for the host and is null. A device that runs no kernels is null too.
+using Devices = std::vector<std::shared_ptr<Device>>;
 
 class CustomCall;
 struct Step;

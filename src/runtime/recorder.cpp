@@ -7,6 +7,14 @@ namespace cleave::runtime {
 
 using Clock = std::chrono::steady_clock;
 
+Recorder::Recorder(RunStats& run_stats, const Program& program, const Devices& devices)
+    : run_stats_(run_stats), devices_(devices) {
+  run_stats.counters.resize(std::max<std::size_t>(run_stats.counters.size(), program.counter_count));
+  run_stats.launches.resize(devices.size());
+  run_stats.waits.resize(devices.size());
+  for (const std::shared_ptr<Device>& device : devices) earlier_waits_.push_back(device ? device->waits() : 0);
+}
+
 void Recorder::count_launch(DeviceId device) {
   const std::lock_guard guard(mutex_);
   ++run_stats_.launches[device];
@@ -50,6 +58,9 @@ void Recorder::end(RunStats::Event event, const DeviceTiming& timing) {
 
 void Recorder::finish() {
   const std::lock_guard guard(mutex_);
+  for (std::size_t id = 0; id < devices_.size(); ++id) {
+    if (devices_[id]) run_stats_.waits[id] += devices_[id]->waits() - earlier_waits_[id];
+  }
   read_timings();
 }
 

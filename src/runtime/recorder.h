@@ -29,7 +29,7 @@ struct Context {
 /// Fills one call's statistics, from any thread.
 class Recorder {
  public:
-  explicit Recorder(RunStats& run_stats) : run_stats_(run_stats) {}
+  Recorder(RunStats& run_stats, const Program& program, const Devices& devices);
 
   bool is_timed() const { return run_stats_.timed; }
   std::int64_t* counters() { return run_stats_.counters.data(); }
@@ -44,7 +44,7 @@ class Recorder {
   /// Ends the event with the times of its work on a device, once those are known. If the device gives none,
   /// the event takes no time.
   void end(RunStats::Event event, const DeviceTiming& timing);
-  /// Waits for the devices' times.
+  /// Counts the waits since the call began, and then waits for the devices' times.
   void finish();
 
  private:
@@ -52,6 +52,8 @@ class Recorder {
   void read_timings();
 
   RunStats& run_stats_;
+  const Devices& devices_;
+  std::vector<std::int64_t> earlier_waits_;
   std::mutex mutex_;
   std::vector<std::pair<RunStats::Event, DeviceTiming>> unread_;
 };

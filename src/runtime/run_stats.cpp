@@ -15,6 +15,7 @@ void add_to(std::vector<std::int64_t>& totals, const std::vector<std::int64_t>& 
 void RunStats::add(const RunStats& other) {
   add_to(counters, other.counters);
   add_to(launches, other.launches);
+  add_to(waits, other.waits);
   for (const auto& [route, traffic] : other.transfers) {
     transfers[route].count += traffic.count;
     transfers[route].bytes += traffic.bytes;

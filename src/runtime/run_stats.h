@@ -62,6 +62,8 @@ struct RunStats {
   std::vector<std::int64_t> counters;
   /// This counts the launches on each device.
   std::vector<std::int64_t> launches;
+  /// This counts how often the host blocked on each device while the calls ran.
+  std::vector<std::int64_t> waits;
   std::map<Route, Traffic> transfers;
   std::map<Work, Time> times;
   std::size_t most_events = 0;

@@ -89,6 +89,7 @@ class Engine::State {
     return {.timed = options_.time || options_.trace,
             .counters = std::vector<std::int64_t>(graph_->block_count),
             .launches = std::vector<std::int64_t>(options_.devices.size()),
+            .waits = std::vector<std::int64_t>(options_.devices.size()),
             .most_events = options_.trace ? kMostEvents : 0};
   }
 

@@ -18,6 +18,7 @@ Stats stats_of(const plan::Plan& plan, const Counts& init, Counts calls) {
   calls.run_stats.add(init.run_stats);
   for (std::size_t id = 0; id < calls.run_stats.launches.size(); ++id) {
     stats.launches.push_back({plan.devices[id], calls.run_stats.launches[id]});
+    if (id != runtime::kHost) stats.waits.push_back({plan.devices[id], calls.run_stats.waits.at(id)});
   }
   for (const auto& [route, traffic] : calls.run_stats.transfers) {
     const auto& [value, from, to] = route;
@@ -32,11 +33,14 @@ std::string to_json(const Stats& stats) {
     add_member(regions, name, {{"device", device}, {"runs", runs}});
   JsonValue launches = JsonValue::object();
   for (const auto& [device, count] : stats.launches) launches[device] = count;
+  JsonValue waits = JsonValue::object();
+  for (const auto& [device, count] : stats.waits) waits[device] = count;
   JsonValue transfers = JsonValue::array();
   for (const auto& [value, from, to, count, bytes] : stats.transfers)
     transfers.push_back({{"value", value}, {"from", from}, {"to", to}, {"count", count}, {"bytes", bytes}});
   return format_json({{"regions", regions},
                       {"launches", launches},
+                      {"waits", waits},
                       {"transfers", transfers},
                       {"compilations", stats.compilations}});
 }

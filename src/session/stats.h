@@ -16,7 +16,7 @@ struct Stats {
     std::string device;
     std::int64_t runs = 0;
   };
-  struct Launches {
+  struct DeviceCount {
     std::string device;
     std::int64_t count = 0;
   };
@@ -30,7 +30,9 @@ struct Stats {
   };
 
   std::vector<Region> regions;
-  std::vector<Launches> launches;
+  std::vector<DeviceCount> launches;
+  /// How often the host blocked on each device other than itself.
+  std::vector<DeviceCount> waits;
   std::vector<Transfer> transfers;
   std::int64_t compilations = 0;
 };

@@ -24,7 +24,7 @@ session::Session open_released(const std::string& name, const session::SessionOp
 }
 
 std::int64_t launches_on(const session::Session& session, std::string_view device) {
-  for (const session::Stats::Launches& launches : session.stats().launches) {
+  for (const session::Stats::DeviceCount& launches : session.stats().launches) {
     if (launches.device == device) return launches.count;
   }
   return 0;

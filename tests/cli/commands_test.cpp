@@ -94,6 +94,7 @@ TEST(Stats, SecondDeviceWorksOnlyWhenItsBranchIsTaken) {
   const Json taken = stats_of({"run", kGate, "--input", kTakesThen, "--place", "main.if0.then=opencl"});
   EXPECT_EQ(taken.at("regions").at("main.if0.then").at("device").string(), "opencl:0");
   EXPECT_GT(taken.at("launches").at("opencl:0").integer(), 0);
+  EXPECT_EQ(taken.at("waits").at("opencl:0").integer(), 1);
   const auto copies_to = [&](std::string_view device) {
     return std::ranges::any_of(taken.at("transfers").items(), [&](const Json& copy) {
       return copy.at("to").string() == device && copy.at("count").integer() == 1 &&
@@ -106,6 +107,7 @@ TEST(Stats, SecondDeviceWorksOnlyWhenItsBranchIsTaken) {
   const Json untaken = stats_of({"run", kGate, "--input", kTakesElse, "--place", "main.if0.then=opencl"});
   EXPECT_EQ(runs(untaken, "main.if0.then"), 0);
   EXPECT_EQ(untaken.at("launches").at("opencl:0").integer(), 0);
+  EXPECT_EQ(untaken.at("waits").at("opencl:0").integer(), 0);
   EXPECT_TRUE(untaken.at("transfers").items().empty());
 }
 

@@ -66,6 +66,19 @@ std::optional<DeviceTiming::Interval> DeviceTiming::read() const {
   return device_->queues.interval(begin_, end_);
 }
 
+DeviceDownload::DeviceDownload(std::shared_ptr<DeviceState> device, std::unique_ptr<DownloadJob> job)
+    : device_(std::move(device)), job_(std::move(job)) {}
+
+DeviceDownload::DeviceDownload(DeviceDownload&& other) noexcept = default;
+
+DeviceDownload::~DeviceDownload() {
+  if (job_) device_->downloader.abandon(*job_);
+}
+
+void DeviceDownload::wait() { device_->downloader.collect(*std::exchange(job_, nullptr)); }
+
+void DeviceDownload::notify(Done done) { device_->downloader.notify(std::move(job_), std::move(done)); }
+
 Device::Device(const CleavePlugin& plugin, int index, DeviceInfo info)
     : state_(std::make_shared<DeviceState>(plugin, index, std::move(info))) {}
 
@@ -91,14 +104,17 @@ DeviceBuffer Device::upload(const void* from, std::int64_t size, DeviceTiming* t
 
 void Device::download(void* to, const DeviceBuffer& from, std::int64_t size, std::int64_t from_offset,
                       DeviceTiming* timing) {
-  state_->downloader.download(static_cast<std::byte*>(to),
-                              {block_of(from, from_offset, size), from_offset, size}, adopt(timing));
+  const DeviceRead read{to, &from, size, from_offset, timing};
+  start_download({&read, 1}).wait();
 }
 
-void Device::start_download(void* to, const DeviceBuffer& from, std::int64_t size, Done done,
-                            DeviceTiming* timing) {
-  state_->downloader.start(static_cast<std::byte*>(to), {block_of(from, 0, size), 0, size}, std::move(done),
-                           adopt(timing));
+DeviceDownload Device::start_download(std::span<const DeviceRead> reads) {
+  DeviceDownload download(state_, std::make_unique<DownloadJob>());
+  for (const auto& [to, from, size, offset, timing] : reads) {
+    state_->downloader.add(*download.job_, static_cast<std::byte*>(to),
+                           {block_of(*from, offset, size), offset, size}, adopt(timing));
+  }
+  return download;
 }
 
 void Device::copy(const DeviceBuffer& to, std::int64_t to_offset, const DeviceBuffer& from,
@@ -186,6 +202,8 @@ void Device::finish() {
   state_->downloader.finish();
   state_->queues.finish();
 }
+
+std::int64_t Device::waits() const { return state_->queues.waits(); }
 
 DeviceBuffer Device::own(DeviceBlock* block, std::int64_t size) const {
   DeviceBuffer buffer;

@@ -45,6 +45,7 @@ struct ForeignMemory {
 struct DeviceState;
 struct DeviceBlock;
 struct DeviceEvent;
+struct DownloadJob;
 
 /// Memory on a device, with undefined contents at first. It may be dropped while queued work still uses it:
 /// it returns to the device's pool, so allocating the same size again is cheap.
@@ -120,6 +121,40 @@ class DeviceTiming {
   std::shared_ptr<const DeviceEvent> end_;
 };
 
+/// Part of a device's buffer, and where it goes on the host.
+struct DeviceRead {
+  void* to = nullptr;
+  const DeviceBuffer* from = nullptr;
+  std::int64_t size = 0;
+  std::int64_t offset = 0;
+  DeviceTiming* timing = nullptr;
+};
+
+/// Reads that have been queued. Call one of the two functions, once. A download that is dropped instead waits
+/// for the device, and leaves its targets undefined.
+class DeviceDownload {
+ public:
+  /// This callback takes the failure, or null. It must be brief. It must not throw, call the device, or own
+  /// any of the device's objects.
+  using Done = std::function<void(std::exception_ptr)>;
+
+  DeviceDownload(DeviceDownload&& other) noexcept;
+  DeviceDownload& operator=(DeviceDownload&&) = delete;
+  ~DeviceDownload();
+
+  /// Waits for the bytes, and not for work that was queued after the reads.
+  void wait();
+  /// Has `done` called on another thread when the bytes are there. The targets must live until then.
+  void notify(Done done);
+
+ private:
+  friend class Device;
+  DeviceDownload(std::shared_ptr<DeviceState> device, std::unique_ptr<DownloadJob> job);
+
+  std::shared_ptr<DeviceState> device_;
+  std::unique_ptr<DownloadJob> job_;
+};
+
 /// This is a plugin's open device. Any thread may call it.
 ///
 /// Work gives the same results as if it ran in the order of the calls. But it waits only for earlier work on
@@ -129,10 +164,6 @@ class DeviceTiming {
 /// device. A failure in queued work is thrown by a later call.
 class Device {
  public:
-  /// This callback takes the failure, or null. It must be brief. It must not throw, call the device, or own
-  /// any of the device's objects.
-  using Done = std::function<void(std::exception_ptr)>;
-
   /// See Plugins::open.
   Device(const CleavePlugin& plugin, int index, DeviceInfo info);
 
@@ -152,10 +183,8 @@ class Device {
   /// Waits for the bytes.
   void download(void* to, const DeviceBuffer& from, std::int64_t size, std::int64_t from_offset = 0,
                 DeviceTiming* timing = nullptr);
-  /// Starts a download without waiting for it. Unless this throws, `done` is called once, on another thread,
-  /// and `to` must live until then.
-  void start_download(void* to, const DeviceBuffer& from, std::int64_t size, Done done,
-                      DeviceTiming* timing = nullptr);
+  /// Queues reads without waiting for them. Small ones then cost the host one wait together.
+  DeviceDownload start_download(std::span<const DeviceRead> reads);
   /// The two ranges must not overlap.
   void copy(const DeviceBuffer& to, std::int64_t to_offset, const DeviceBuffer& from,
             std::int64_t from_offset, std::int64_t size, DeviceTiming* timing = nullptr);
@@ -181,6 +210,8 @@ class Device {
 
   /// Waits for the work queued so far, and for the `done` of each download. It does so even if it throws.
   void finish();
+  /// How often the host has blocked on the device since it was opened.
+  std::int64_t waits() const;
 
  private:
   DeviceBuffer own(DeviceBlock* block, std::int64_t size) const;

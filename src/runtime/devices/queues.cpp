@@ -52,6 +52,7 @@ bool DeviceQueues::has_ended(const Mark& mark) const {
 
 void DeviceQueues::wait(const Mark& mark) {
   if (has_ended(mark)) return;
+  ++waits_;
   // The wait is done without the lock, so that other threads can go on queueing work.
   link_.check(link_.call_unlocked(&CleaveDeviceApi::wait_event, mark->handle));
   const auto guard = link_.lock();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -64,6 +65,8 @@ class DeviceQueues {
   /// Returns whether an earlier wait has shown that the work is over. It does not ask the device.
   bool has_ended(const Mark& mark) const;
   void wait(const Mark& mark);
+  /// How many of those waits had to ask the device.
+  std::int64_t waits() const { return waits_; }
   /// Waits for every lane, even if one has failed.
   void finish();
   /// Waits as `finish` does, but does not throw. A device that has failed runs nothing more, so its work is
@@ -89,6 +92,7 @@ class DeviceQueues {
   DeviceLink& link_;
   ByLane<Queue> queues_;
   std::uint64_t event_count_ = 0;
+  std::atomic<std::int64_t> waits_ = 0;
   /// This is set if work may have been queued with no event after it. The marks then do not cover all the
   /// work.
   bool has_unmarked_work_ = false;

@@ -14,6 +14,8 @@ constexpr std::int64_t kAlignment = 256;
 /// stages a download itself.
 constexpr int kMostDownloadPieces = 128;
 
+std::int64_t aligned(std::int64_t size) { return (size + kAlignment - 1) / kAlignment * kAlignment; }
+
 Pinned pin(DeviceLink& link) {
   void* memory = nullptr;
   link.require(&CleaveDeviceApi::allocate_host, kPieceBytes, &memory);
@@ -36,7 +38,7 @@ void Uploader::upload(DeviceRange to, const std::byte* from, DeviceTiming* timin
     Piece& piece = ring_[current_];
     if (!piece.memory) piece.memory = pin(link_);
     std::byte* staged = piece.memory.get() + filled_;
-    filled_ += (size + kAlignment - 1) / kAlignment * kAlignment;
+    filled_ += aligned(size);
     std::memcpy(staged, from + done, size);
     piece.read = queues_.submit({Lane::Upload, {}, {&to.block, 1}, timing}, [&](CleaveQueue* queue) {
       return link_.call(&CleaveDeviceApi::upload, queue, to.block->handle, to.offset + done, staged, size);
@@ -54,54 +56,53 @@ Downloader::~Downloader() {
   courier_.join();
 }
 
-void Downloader::download(std::byte* to, DeviceRange from, DeviceTiming* timing) {
-  collect(enqueue(to, from, timing));
+void Downloader::add(DownloadJob& job, std::byte* to, DeviceRange from, DeviceTiming* timing) {
+  for (std::int64_t done = 0; done < from.size; done += kPieceBytes) {
+    const std::int64_t size = std::min(from.size - done, kPieceBytes);
+    if (job.pieces.empty() || job.pieces.back().filled + size > kPieceBytes)
+      job.pieces.push_back({take_memory()});
+    DownloadJob::Piece& piece = job.pieces.back();
+    std::byte* target = piece.memory ? piece.memory.get() + piece.filled : to + done;
+    piece.parts.push_back({to + done, piece.filled, size});
+    piece.filled += aligned(size);
+    piece.written = queues_.submit({Lane::Download, {&from.block, 1}, {}, timing}, [&](CleaveQueue* queue) {
+      return link_.call(&CleaveDeviceApi::download, queue, target, from.block->handle, from.offset + done,
+                        size);
+    });
+  }
 }
 
-void Downloader::start(std::byte* to, DeviceRange from, Device::Done done, DeviceTiming* timing) {
+void Downloader::collect(DownloadJob& job) {
+  try {
+    for (const DownloadJob::Piece& piece : job.pieces) {
+      queues_.wait(piece.written);
+      if (!piece.memory) continue;
+      for (const auto& [to, offset, size] : piece.parts) std::memcpy(to, piece.memory.get() + offset, size);
+    }
+  } catch (const Error&) {
+    abandon(job);
+    throw;
+  }
+  give_back(job);
+}
+
+void Downloader::notify(std::unique_ptr<DownloadJob> job, DeviceDownload::Done done) {
+  job->done = std::move(done);
   const std::lock_guard guard(mutex_);
   if (!courier_.joinable()) courier_ = std::thread([this] { serve(); });
-  jobs_.push_back({enqueue(to, from, timing), std::move(done)});
+  jobs_.push_back(std::move(job));
   ++started_;
   changed_.notify_all();
+}
+
+void Downloader::abandon(DownloadJob& job) noexcept {
+  queues_.drain();
+  give_back(job);
 }
 
 void Downloader::finish() {
   std::unique_lock guard(mutex_);
   changed_.wait(guard, [this, started = started_] { return ended_ >= started; });
-}
-
-std::vector<Downloader::Piece> Downloader::enqueue(std::byte* to, DeviceRange from, DeviceTiming* timing) {
-  std::vector<Piece> pieces;
-  try {
-    for (std::int64_t done = 0; done < from.size; done += kPieceBytes) {
-      Piece& piece =
-          pieces.emplace_back(Piece{take_memory(), to + done, std::min(from.size - done, kPieceBytes)});
-      piece.written = queues_.submit({Lane::Download, {&from.block, 1}, {}, timing}, [&](CleaveQueue* queue) {
-        return link_.call(&CleaveDeviceApi::download, queue, piece.memory ? piece.memory.get() : piece.to,
-                          from.block->handle, from.offset + done, piece.size);
-      });
-    }
-  } catch (const Error&) {
-    queues_.drain();
-    give_back(pieces);
-    throw;
-  }
-  return pieces;
-}
-
-void Downloader::collect(std::vector<Piece> pieces) {
-  try {
-    for (const Piece& piece : pieces) {
-      queues_.wait(piece.written);
-      if (piece.memory) std::memcpy(piece.to, piece.memory.get(), piece.size);
-    }
-  } catch (const Error&) {
-    queues_.drain();
-    give_back(pieces);
-    throw;
-  }
-  give_back(pieces);
 }
 
 Pinned Downloader::take_memory() {
@@ -116,11 +117,12 @@ Pinned Downloader::take_memory() {
   return memory;
 }
 
-void Downloader::give_back(std::vector<Piece>& pieces) {
+void Downloader::give_back(DownloadJob& job) {
   const auto guard = link_.lock();
-  for (Piece& piece : pieces) {
+  for (DownloadJob::Piece& piece : job.pieces) {
     if (piece.memory) spare_.push_back(std::move(piece.memory));
   }
+  job.pieces.clear();
 }
 
 void Downloader::serve() {
@@ -128,16 +130,16 @@ void Downloader::serve() {
   while (true) {
     changed_.wait(guard, [this] { return is_closing_ || !jobs_.empty(); });
     if (jobs_.empty()) return;
-    Job job = std::move(jobs_.front());
+    const std::unique_ptr<DownloadJob> job = std::move(jobs_.front());
     jobs_.pop_front();
     guard.unlock();
     std::exception_ptr failure;
     try {
-      collect(std::move(job.pieces));
+      collect(*job);
     } catch (...) {
       failure = std::current_exception();
     }
-    std::exchange(job.done, nullptr)(std::move(failure));
+    std::exchange(job->done, nullptr)(std::move(failure));
     guard.lock();
     ++ended_;
     changed_.notify_all();

@@ -50,6 +50,26 @@ class Uploader {
   std::int64_t filled_ = 0;
 };
 
+/// Reads that have been queued. Small ones share a piece, for which the host waits once.
+struct DownloadJob {
+  struct Part {
+    std::byte* to;
+    /// Where it lies in the piece.
+    std::int64_t offset;
+    std::int64_t size;
+  };
+  struct Piece {
+    /// This is null if the device writes straight to the parts' targets.
+    Pinned memory;
+    std::vector<Part> parts;
+    std::int64_t filled = 0;
+    Mark written;
+  };
+
+  std::vector<Piece> pieces;
+  DeviceDownload::Done done;
+};
+
 class Downloader {
  public:
   Downloader(DeviceLink& link, DeviceQueues& queues) : link_(link), queues_(queues) {}
@@ -57,29 +77,18 @@ class Downloader {
   Downloader& operator=(const Downloader&) = delete;
   ~Downloader();
 
-  void download(std::byte* to, DeviceRange from, DeviceTiming* timing);
-  /// Starts a download. A thread of this class waits for it, and calls `done`.
-  void start(std::byte* to, DeviceRange from, Device::Done done, DeviceTiming* timing);
-  /// Waits until every download that was started so far has called its `done`.
+  /// Queues a read. The job must then be given to one of the next three functions.
+  void add(DownloadJob& job, std::byte* to, DeviceRange from, DeviceTiming* timing);
+  void collect(DownloadJob& job);
+  /// A thread of this class collects the job, and calls `done`.
+  void notify(std::unique_ptr<DownloadJob> job, DeviceDownload::Done done);
+  void abandon(DownloadJob& job) noexcept;
+  /// Waits until every job that `notify` was given so far has called its `done`.
   void finish();
 
  private:
-  struct Piece {
-    /// This is null if the device writes straight to `to`.
-    Pinned memory;
-    std::byte* to;
-    std::int64_t size;
-    Mark written;
-  };
-  struct Job {
-    std::vector<Piece> pieces;
-    Device::Done done;
-  };
-
-  std::vector<Piece> enqueue(std::byte* to, DeviceRange from, DeviceTiming* timing);
-  void collect(std::vector<Piece> pieces);
   Pinned take_memory();
-  void give_back(std::vector<Piece>& pieces);
+  void give_back(DownloadJob& job);
   void serve();
 
   DeviceLink& link_;
@@ -91,7 +100,7 @@ class Downloader {
   /// Guards the members below.
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Job> jobs_;
+  std::deque<std::unique_ptr<DownloadJob>> jobs_;
   std::uint64_t started_ = 0;
   std::uint64_t ended_ = 0;
   bool is_closing_ = false;
