@@ -10,7 +10,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-# LLVM's and NVRTC's folders are not among those that the loader searches.
+# LLVM's folder is not among those that the loader searches.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 # The hot code is generated at run time, so -O3 would only lengthen the build.

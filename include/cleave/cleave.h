@@ -195,6 +195,7 @@ typedef struct CleaveValueInfo {
 /* Each gives NULL for an index past the last. */
 const CleaveValueInfo* cleave_session_input(const CleaveSession* session, size_t index);
 const CleaveValueInfo* cleave_session_output(const CleaveSession* session, size_t index);
+/* A device may add a warning in any run, so this list can grow. */
 const char* cleave_session_warning(const CleaveSession* session, size_t index);
 
 /* What ran so far, as JSON. `form` is "stats" or "trace", and the option of that name must be set. */

@@ -6,7 +6,7 @@
  * CleavePlugin.
  *
  * Any function may be called from any thread, but the calls on one open device never overlap, except for
- * `wait_event` and `compile`. No function may throw. */
+ * `wait_event`, `compile`, `warning`, and `build` if the device allows it. No function may throw. */
 #ifndef CLEAVE_PLUGIN_H
 #define CLEAVE_PLUGIN_H
 
@@ -72,6 +72,17 @@ typedef struct CleaveDeviceInfo {
   int32_t is_gpu;
   /* What `compile_ahead` takes for this device, such as "sm_90", or NULL. */
   const char* architecture;
+  /* This is the card's UUID in lower-case hexadecimal, or NULL. It shows when two drivers reach one card. */
+  const char* uuid;
+  /* If another plugin is made for this card, this is its name. Otherwise it is NULL. */
+  const char* preferred_plugin;
+  /* No one buffer may be larger than this, unless it is 0. */
+  uint64_t largest_buffer;
+  /* Set this if the device is `unavailable` only for lack of a compiler. It is then opened all the same for
+   * code that was compiled ahead. */
+  int32_t lacks_only_compiler;
+  /* Set this if `build` may overlap with the other calls on the device. */
+  int32_t build_may_overlap;
 } CleaveDeviceInfo;
 
 /* A one-dimensional launch. The function's arguments are the buffers and then the scalars. */
@@ -121,7 +132,8 @@ typedef void (*CleaveSink)(void* context, const void* bytes, size_t size);
 /* A family of devices, which users name "PLUGIN:INDEX". Sizes are in bytes, and never 0.
  *
  * Work on one queue runs in order, at any time after the call that queued it. What it uses, host memory too,
- * must live until then. Everything made from a device is released before the device is closed. */
+ * must live until then. Everything made from a device is released before the device is closed. The sessions
+ * of a process share one open device, and each has queues of its own. */
 typedef struct CleaveDeviceApi {
   size_t struct_size;
 
@@ -131,6 +143,7 @@ typedef struct CleaveDeviceApi {
   CleaveStatus (*open)(int32_t index, CleaveDevice** device);
   void (*close)(CleaveDevice* device);
 
+  /* A lack of memory must show here, and not when the buffer is first used. */
   CleaveStatus (*allocate)(CleaveDevice* device, size_t size, CleaveBuffer** buffer);
   void (*release_buffer)(CleaveDevice* device, CleaveBuffer* buffer);
   /* Host memory that the device copies from and to without the driver's help: pinned, where that exists. */
@@ -192,6 +205,15 @@ typedef struct CleaveDeviceApi {
                           int64_t offset, size_t size);
   CleaveStatus (*copy_out)(CleaveDevice* device, CleaveQueue* queue, CleaveBuffer* buffer, void* memory,
                            int64_t offset, size_t size);
+
+  /* Does what `launch` would do for each of a run of launches in turn. A model that is called again usually
+   * gives the same runs again, with the same buffers. After a failure, any first part of it may be queued. */
+  CleaveStatus (*launch_run)(CleaveDevice* device, CleaveQueue* queue, const CleaveLaunch* const* launches,
+                             size_t count);
+
+  /* Lists what the user should know, such as why the device is slower than it could be. It gives NULL for an
+   * index past the last. The list only grows, and its texts live as long as the device. */
+  const char* (*warning)(CleaveDevice* device, size_t index);
 } CleaveDeviceApi;
 
 /* The room in the shape of an output that a type rule fills in. */

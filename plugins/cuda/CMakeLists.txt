@@ -9,14 +9,14 @@ foreach(header cuda.h cublas_v2.h crt/host_defines.h)
   endif()
 endforeach()
 
-add_library(cleave_nvrtc INTERFACE)
-target_include_directories(cleave_nvrtc SYSTEM INTERFACE ${CLEAVE_CUDA_INCLUDE})
-target_link_libraries(cleave_nvrtc INTERFACE ${CLEAVE_NVRTC})
-# NVRTC opens its builtins by name, and the plugin cuBLAS. They lie beside it, where an RPATH reaches and a RUNPATH does not.
-target_link_options(cleave_nvrtc INTERFACE LINKER:--disable-new-dtags)
+file(STRINGS ${CLEAVE_CUDA_INCLUDE}/cuda.h version REGEX "^#define CUDA_VERSION")
+string(REGEX MATCH "[0-9]+" version "${version}")
+math(EXPR major "${version} / 1000")
+set(CLEAVE_CUDA_MAJOR ${major} CACHE INTERNAL "The major version of the CUDA Toolkit")
 
-cleave_plugin(cuda cleave_nvrtc ${CMAKE_DL_LIBS})
-if(SKBUILD)
-  # The extra `cuda` installs NVIDIA's libraries here, in a package beside cleave's.
-  set_target_properties(cleave_plugin_cuda PROPERTIES INSTALL_RPATH $ORIGIN/../../../nvidia/cu13/lib)
-endif()
+add_library(cleave_cuda_headers INTERFACE)
+target_include_directories(cleave_cuda_headers SYSTEM INTERFACE ${CLEAVE_CUDA_INCLUDE})
+target_compile_definitions(cleave_cuda_headers INTERFACE CUDA_MAJOR="${major}" NVRTC_LIBRARY="${CLEAVE_NVRTC}")
+
+# The plugin links none of NVIDIA's libraries. It opens each when it is needed, and also looks in this toolkit.
+cleave_plugin(cuda cleave_cuda_headers ${CMAKE_DL_LIBS})

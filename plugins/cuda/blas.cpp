@@ -2,17 +2,17 @@
 
 #include <cublas_v2.h>
 
-#include <cstdlib>
-#include <string_view>
+#include <utility>
 
 #include "boundary.h"
 #include "cuda/library.h"
+#include "cuda/variables.h"
 
 namespace cleave::cuda {
 namespace {
 
 struct Cublas : Library {
-  Cublas() : Library("libcublas.so." + std::to_string(CUBLAS_VER_MAJOR), "cuBLAS") {}
+  Cublas() : Library({"cuBLAS", "libcublas.so." CUDA_MAJOR, "nvidia-cublas"}) {}
 
   CLEAVE_IMPORT(cublasCreate);
   CLEAVE_IMPORT(cublasDestroy);
@@ -42,11 +42,6 @@ void check(cublasStatus_t code, const char* call) {
   throw std::runtime_error(message);
 }
 
-bool variable_is(const char* name, std::string_view value) {
-  const char* found = std::getenv(name);
-  return found != nullptr && found == value;
-}
-
 /// This describes matrices as cuBLAS sees them. It reads by columns, so matrices that are stored by rows look
 /// transposed.
 struct Operand {
@@ -73,21 +68,16 @@ struct Operand {
 
 }  // namespace
 
-std::unique_ptr<Blas> Blas::open() {
-  if (variable_is("CLEAVE_CUBLAS", "0")) return nullptr;
-  try {
-    auto blas = std::make_unique<Blas>();
-    cublasHandle_t handle = nullptr;
-    check(cublas().cublasCreate(&handle), "cublasCreate");
-    blas->handle_ = handle;
-    // Without this mode, cuBLAS may round partial sums to the type of a 16-bit result.
-    check(cublas().cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
-          "cublasSetMathMode");
-    blas->allows_tf32_ = variable_is("CLEAVE_TF32", "1");
-    return blas;
-  } catch (const std::runtime_error&) {
-    return nullptr;
-  }
+Blas::Blas() : allows_tf32_(variable_is("CLEAVE_TF32", "1")), spare_(start()) {}
+
+Blas::Handle Blas::start() {
+  cublasHandle_t created = nullptr;
+  check(cublas().cublasCreate(&created), "cublasCreate");
+  Handle handle(created, cublas().cublasDestroy);
+  // Without this mode, cuBLAS may round partial sums to the type of a 16-bit result.
+  check(cublas().cublasSetMathMode(created, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+        "cublasSetMathMode");
+  return handle;
 }
 
 bool Blas::takes(CleaveDType factors, int architecture) {
@@ -96,13 +86,13 @@ bool Blas::takes(CleaveDType factors, int architecture) {
   return factors == CLEAVE_FLOAT16 || factors == CLEAVE_FLOAT32 || factors == CLEAVE_FLOAT64;
 }
 
-Blas::~Blas() {
-  if (handle_ != nullptr) cublas().cublasDestroy(handle_);
-}
-
 void Blas::multiply(CUstream stream, const CleaveProduct& product) {
-  if (stream != stream_) check(cublas().cublasSetStream(handle_, stream), "cublasSetStream");
-  stream_ = stream;
+  Handle& handle = handles_[stream];
+  if (!handle) {
+    Handle fresh = spare_ ? std::exchange(spare_, nullptr) : start();
+    check(cublas().cublasSetStream(fresh.get(), stream), "cublasSetStream");
+    handle = std::move(fresh);
+  }
 
   // The transposed result is the product of the transposed factors, in the other order.
   const Operand a(product.right);
@@ -111,7 +101,7 @@ void Blas::multiply(CUstream stream, const CleaveProduct& product) {
   const auto call = [&](auto one, cublasComputeType_t sums) {
     const decltype(one) zero = 0;
     check(
-        cublas().gemm(handle_, a.operation, b.operation, static_cast<int>(product.columns),
+        cublas().gemm(handle.get(), a.operation, b.operation, static_cast<int>(product.columns),
                       static_cast<int>(product.rows), static_cast<int>(product.terms), &one, a.address,
                       a.type, a.pitch, a.stride, b.address, b.type, b.pitch, b.stride, &zero, c.address,
                       c.type, c.pitch, c.stride, static_cast<int>(product.batch), sums, CUBLAS_GEMM_DEFAULT),

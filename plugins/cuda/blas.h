@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 
+#include <map>
 #include <memory>
 
 #include "cleave/plugin.h"
@@ -13,22 +14,27 @@ namespace cleave::cuda {
 /// This is cuBLAS on one GPU. That GPU's context must be current in every call, and in the destructor.
 class Blas {
  public:
-  /// Returns null if cuBLAS is not installed, does not start, or is turned off by CLEAVE_CUBLAS=0.
-  static std::unique_ptr<Blas> open();
   /// Returns whether cuBLAS multiplies this type on a GPU of this architecture.
   static bool takes(CleaveDType factors, int architecture);
 
-  Blas() = default;
-  Blas(const Blas&) = delete;
-  Blas& operator=(const Blas&) = delete;
-  ~Blas();
+  /// Throws if cuBLAS is not installed, or does not start.
+  Blas();
 
   void multiply(CUstream stream, const CleaveProduct& product);
+  /// Call this before the stream is destroyed.
+  void forget(CUstream stream) { handles_.erase(stream); }
 
  private:
-  cublasContext* handle_ = nullptr;
-  CUstream stream_ = nullptr;
-  bool allows_tf32_ = false;
+  using Handle = std::shared_ptr<cublasContext>;
+
+  static Handle start();
+
+  bool allows_tf32_;
+  /// This one has shown that cuBLAS starts, and goes to the first stream.
+  Handle spare_;
+  /// Streams that share a handle share its workspace, and cuBLAS then does not promise the same result on
+  /// every run.
+  std::map<CUstream, Handle> handles_;
 };
 
 }  // namespace cleave::cuda

@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "cuda/library.h"
+
 namespace cleave::cuda {
 namespace {
 
@@ -17,18 +19,50 @@ namespace {
 /// where fusing is allowed.
 constexpr const char* kNoFusing = "--fmad=false";
 
+struct Nvrtc : Library {
+  Nvrtc() : Library({"NVRTC", "libnvrtc.so." CUDA_MAJOR, "nvidia-cuda-nvrtc"}) {
+    int major = 0;
+    int minor = 0;
+    nvrtcVersion(&major, &minor);
+    version = std::to_string(major) + "." + std::to_string(minor);
+    // NVRTC opens this by name, and does not look in its own folder.
+    open_neighbour("libnvrtc-builtins.so." + version);
+  }
+
+  CLEAVE_IMPORT(nvrtcVersion);
+  CLEAVE_IMPORT(nvrtcGetErrorString);
+  CLEAVE_IMPORT(nvrtcGetNumSupportedArchs);
+  CLEAVE_IMPORT(nvrtcGetSupportedArchs);
+  CLEAVE_IMPORT(nvrtcCreateProgram);
+  CLEAVE_IMPORT(nvrtcDestroyProgram);
+  CLEAVE_IMPORT(nvrtcCompileProgram);
+  CLEAVE_IMPORT(nvrtcGetProgramLogSize);
+  CLEAVE_IMPORT(nvrtcGetProgramLog);
+  CLEAVE_IMPORT(nvrtcGetCUBINSize);
+  CLEAVE_IMPORT(nvrtcGetCUBIN);
+  CLEAVE_IMPORT(nvrtcGetPTXSize);
+  CLEAVE_IMPORT(nvrtcGetPTX);
+
+  std::string version;
+};
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc kNvrtc;
+  return kNvrtc;
+}
+
 void check(nvrtcResult code, const char* call) {
   if (code != NVRTC_SUCCESS) {
-    throw std::runtime_error(std::string(call) + " failed with " + nvrtcGetErrorString(code));
+    throw std::runtime_error(std::string(call) + " failed with " + nvrtc().nvrtcGetErrorString(code));
   }
 }
 
 /// The newest architecture that NVRTC knows and that is no newer than the GPU's, or 0.
 int target_for(int architecture) {
   int count = 0;
-  check(nvrtcGetNumSupportedArchs(&count), "nvrtcGetNumSupportedArchs");
+  check(nvrtc().nvrtcGetNumSupportedArchs(&count), "nvrtcGetNumSupportedArchs");
   std::vector<int> known(count);
-  check(nvrtcGetSupportedArchs(known.data()), "nvrtcGetSupportedArchs");
+  check(nvrtc().nvrtcGetSupportedArchs(known.data()), "nvrtcGetSupportedArchs");
   std::erase_if(known, [&](int candidate) { return candidate > architecture; });
   return known.empty() ? 0 : std::ranges::max(known);
 }
@@ -44,48 +78,43 @@ std::string read(nvrtcProgram program, GetSize get_size, Get get) {
 
 std::vector<std::string> compile_forms(const char* source, int architecture) {
   nvrtcProgram program = nullptr;
-  check(nvrtcCreateProgram(&program, source, "cleave.cu", 0, nullptr, nullptr), "nvrtcCreateProgram");
-  const auto destroy = [](nvrtcProgram owned) { nvrtcDestroyProgram(&owned); };
+  check(nvrtc().nvrtcCreateProgram(&program, source, "cleave.cu", 0, nullptr, nullptr), "nvrtcCreateProgram");
+  const auto destroy = [](nvrtcProgram owned) { nvrtc().nvrtcDestroyProgram(&owned); };
   const std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, decltype(destroy)> owner(program, destroy);
 
   const int target = target_for(architecture);
   const bool is_exact = target == architecture;
   const std::string machine = (is_exact ? "-arch=sm_" : "-arch=compute_") + std::to_string(target);
   const char* options[] = {machine.c_str(), kNoFusing};
-  if (nvrtcCompileProgram(program, std::size(options), options) != NVRTC_SUCCESS) {
+  if (nvrtc().nvrtcCompileProgram(program, std::size(options), options) != NVRTC_SUCCESS) {
     throw std::runtime_error("the kernels do not compile:\n" +
-                             read(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog));
+                             read(program, nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog));
   }
   std::vector<std::string> forms;
-  if (is_exact) forms.push_back(read(program, nvrtcGetCUBINSize, nvrtcGetCUBIN));
-  forms.push_back(read(program, nvrtcGetPTXSize, nvrtcGetPTX));
+  if (is_exact) forms.push_back(read(program, nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN));
+  forms.push_back(read(program, nvrtc().nvrtcGetPTXSize, nvrtc().nvrtcGetPTX));
   return forms;
 }
 
 }  // namespace
 
-std::string why_unsupported(int architecture, int driver_version) {
-  int major = 0;
-  int minor = 0;
-  check(nvrtcVersion(&major, &minor), "nvrtcVersion");
-  const std::string toolkit = "CUDA " + std::to_string(major);
-  if (driver_version / 1000 < major) {
-    return "its driver is for CUDA " + std::to_string(driver_version / 1000) +
-           ", and cleave was built with " + toolkit + ". Update the driver, or build with an older toolkit";
+std::string why_no_compiler() {
+  try {
+    nvrtc();
+    return "";
+  } catch (const std::runtime_error& error) {
+    return error.what();
   }
-  if (target_for(architecture) == 0) {
-    return toolkit + " cannot compile for sm_" + std::to_string(architecture) +
-           ". Build with an older toolkit";
-  }
-  return "";
+}
+
+std::string why_unsupported(int architecture) {
+  if (target_for(architecture) != 0) return "";
+  return "CUDA " + nvrtc().version + " cannot compile for sm_" + std::to_string(architecture) +
+         ". Build with an older toolkit";
 }
 
 std::string describe_compiler(int architecture) {
-  int major = 0;
-  int minor = 0;
-  check(nvrtcVersion(&major, &minor), "nvrtcVersion");
-  return "NVRTC " + std::to_string(major) + "." + std::to_string(minor) + " " + kNoFusing + " for sm_" +
-         std::to_string(architecture);
+  return "NVRTC " + nvrtc().version + " " + kNoFusing + " for sm_" + std::to_string(architecture);
 }
 
 std::string compile(const char* source, int architecture) {

@@ -7,8 +7,11 @@
 /// These functions compile with NVRTC. An architecture is a compute capability times ten: 90 for an H100.
 namespace cleave::cuda {
 
-/// Explains why the code that NVRTC makes cannot run on this GPU and driver. The text is empty if it can.
-std::string why_unsupported(int architecture, int driver_version);
+/// Explains why NVRTC cannot be loaded. The text is empty if it can. Without it, compiling throws that text.
+std::string why_no_compiler();
+
+/// Explains why NVRTC, which must be there, cannot compile for this GPU. The text is empty if it can.
+std::string why_unsupported(int architecture);
 
 /// Describes all that the result of `compile` depends on, besides the source.
 std::string describe_compiler(int architecture);

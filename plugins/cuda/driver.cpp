@@ -4,6 +4,15 @@
 
 namespace cleave::cuda {
 
+CheckedDriver::CheckedDriver() : Library({"NVIDIA driver", "libcuda.so.1"}) {
+  int version = 0;
+  if (cuDriverGetVersion(&version) == CUDA_SUCCESS && version / 1000 < CUDA_VERSION / 1000) {
+    throw std::runtime_error("the NVIDIA driver is for CUDA " + version_text(version) +
+                             ", and cleave was built with CUDA " + version_text(CUDA_VERSION) +
+                             ". Update the driver, or build with an older toolkit");
+  }
+}
+
 const Driver& driver() {
   static const Driver kDriver;
   return kDriver;

@@ -8,16 +8,21 @@
 
 namespace cleave::cuda {
 
-struct Driver : Library {
-  Driver() : Library("libcuda.so.1", "NVIDIA driver") {}
+/// This rejects a driver of an earlier major version, before a missing function could hide that cause.
+struct CheckedDriver : Library {
+  CheckedDriver();
 
+  CLEAVE_IMPORT(cuDriverGetVersion);
+};
+
+struct Driver : CheckedDriver {
   CLEAVE_IMPORT(cuGetErrorName);
   CLEAVE_IMPORT(cuGetErrorString);
   CLEAVE_IMPORT(cuInit);
-  CLEAVE_IMPORT(cuDriverGetVersion);
   CLEAVE_IMPORT(cuDeviceGetCount);
   CLEAVE_IMPORT(cuDeviceGet);
   CLEAVE_IMPORT(cuDeviceGetName);
+  CLEAVE_IMPORT(cuDeviceGetUuid);
   CLEAVE_IMPORT(cuDeviceGetAttribute);
   CLEAVE_IMPORT(cuDeviceTotalMem);
   CLEAVE_IMPORT(cuDevicePrimaryCtxRetain);
@@ -38,15 +43,20 @@ struct Driver : Library {
   CLEAVE_IMPORT(cuStreamCreate);
   CLEAVE_IMPORT(cuStreamDestroy);
   CLEAVE_IMPORT(cuStreamWaitEvent);
-  CLEAVE_IMPORT(cuStreamSynchronize);
   CLEAVE_IMPORT(cuEventCreate);
   CLEAVE_IMPORT(cuEventDestroy);
   CLEAVE_IMPORT(cuEventRecord);
   CLEAVE_IMPORT(cuEventSynchronize);
   CLEAVE_IMPORT(cuEventElapsedTime);
+  CLEAVE_IMPORT(cuGraphCreate);
+  CLEAVE_IMPORT(cuGraphDestroy);
+  CLEAVE_IMPORT(cuGraphAddKernelNode);
+  CLEAVE_IMPORT(cuGraphInstantiateWithFlags);
+  CLEAVE_IMPORT(cuGraphLaunch);
+  CLEAVE_IMPORT(cuGraphExecDestroy);
 };
 
-/// Throws if no CUDA driver is installed.
+/// Throws if no CUDA driver is installed, or if it is too old.
 const Driver& driver();
 
 /// Throws unless `code`, which `call` returned, means success.

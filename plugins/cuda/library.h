@@ -1,31 +1,36 @@
 #pragma once
 
-#include <dlfcn.h>
-
-#include <stdexcept>
 #include <string>
-#include <utility>
 
 namespace cleave::cuda {
 
 /// A library that is opened at run time, so that one build works with and without it. A struct derives from
 /// it, and names each function with CLEAVE_IMPORT. It throws if anything is missing.
 class Library {
+ public:
+  struct Identity {
+    /// Messages call the library by this name.
+    std::string title;
+    const char* file;
+    /// This is the pip package that has the library. It is empty for the driver, which no toolkit has either.
+    std::string package;
+  };
+
  protected:
-  Library(const std::string& file, std::string title)
-      : handle_(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)), title_(std::move(title)) {
-    if (handle_ == nullptr) throw std::runtime_error("no " + title_ + " is installed (" + dlerror() + ")");
-  }
-  void* find(const char* name) const {
-    void* function = dlsym(handle_, name);
-    if (function == nullptr) throw std::runtime_error("the " + title_ + " is too old to have " + name);
-    return function;
-  }
+  /// Looks where the loader does, then in the CUDA Toolkit, and then in NVIDIA's pip packages.
+  explicit Library(Identity identity);
+
+  void* find(const char* name) const;
+  /// Opens a file in this library's folder if it is there, so that the library finds it by name.
+  void open_neighbour(const std::string& file) const;
 
  private:
-  void* handle_;
-  std::string title_;
+  Identity identity_;
+  void* handle_ = nullptr;
 };
+
+/// Writes a version in the form of CUDA_VERSION as people do, such as "13.0".
+std::string version_text(int version);
 
 }  // namespace cleave::cuda
 

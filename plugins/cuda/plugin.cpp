@@ -3,15 +3,18 @@
 
 #include <array>
 #include <bit>
-#include <limits>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "boundary.h"
 #include "cuda/blas.h"
 #include "cuda/compiler.h"
 #include "cuda/driver.h"
+#include "cuda/launcher.h"
+#include "cuda/variables.h"
+#include "uuid.h"
 
 struct CleaveEvent {
   CUevent handle = nullptr;
@@ -24,11 +27,12 @@ struct CleaveDevice {
   /// This is the primary context, so that memory can be shared with other libraries in the process.
   CUcontext context = nullptr;
   std::string compiler;
-  /// cuBLAS is opened when it is first needed. The pointer is null if that failed.
-  std::optional<std::unique_ptr<cleave::cuda::Blas>> blas;
-  /// This is kept between launches, so that a launch allocates nothing.
-  std::vector<void*> arguments;
-  /// Every launch is followed by an event, and recording an old one is cheaper than making one.
+  cleave::cuda::Warnings warnings;
+  cleave::cuda::Launcher launcher{warnings};
+  /// cuBLAS is opened when it is first needed, and is tried only once.
+  bool may_open_blas = !cleave::cuda::variable_is("CLEAVE_CUBLAS", "0");
+  std::optional<cleave::cuda::Blas> blas;
+  /// Recording an old event is cheaper than making one.
   std::vector<std::unique_ptr<CleaveEvent>> spare_events;
 };
 
@@ -40,7 +44,6 @@ using std::size_t;
 
 CUdeviceptr native(CleaveBuffer* buffer) { return std::bit_cast<CUdeviceptr>(buffer); }
 CUmodule native(CleaveModule* module) { return reinterpret_cast<CUmodule>(module); }
-CUfunction native(CleaveFunction* function) { return reinterpret_cast<CUfunction>(function); }
 CUstream native(CleaveQueue* queue) { return reinterpret_cast<CUstream>(queue); }
 CUevent native(CleaveEvent* event) { return event->handle; }
 
@@ -60,10 +63,10 @@ class Current {
 };
 
 /// This never throws. A release fails only if the context is lost, and the resource is then gone anyway.
-template <typename Destroy, typename Handle>
-void release(CleaveDevice* device, Destroy destroy, Handle handle) {
+template <typename Destroy, typename... Handle>
+void release(CleaveDevice* device, Destroy destroy, Handle... handle) {
   if (driver().cuCtxPushCurrent(device->context) != CUDA_SUCCESS) return;
-  destroy(handle);
+  destroy(handle...);
   CUcontext popped = nullptr;
   driver().cuCtxPopCurrent(&popped);
 }
@@ -74,7 +77,9 @@ struct Hardware {
   std::string architecture_name;
   size_t memory_bytes = 0;
   std::array<char, 256> name{};
+  std::string uuid;
   std::string unavailable;
+  bool lacks_compiler = false;
 };
 
 int attribute(CUdevice device, CUdevice_attribute which) {
@@ -92,9 +97,13 @@ Hardware inspect(int index) {
   gpu.architecture = 10 * attribute(gpu.id, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                      attribute(gpu.id, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   gpu.architecture_name = "sm_" + std::to_string(gpu.architecture);
-  int version = 0;
-  check(driver().cuDriverGetVersion(&version), "cuDriverGetVersion");
-  gpu.unavailable = why_unsupported(gpu.architecture, version);
+  CUuuid uuid{};
+  check(driver().cuDeviceGetUuid(&uuid, gpu.id), "cuDeviceGetUuid");
+  gpu.uuid = plugin::uuid_text(uuid.bytes);
+  const std::string missing = why_no_compiler();
+  gpu.lacks_compiler = !missing.empty();
+  gpu.unavailable =
+      gpu.lacks_compiler ? "it can run only bundles, since " + missing : why_unsupported(gpu.architecture);
   return gpu;
 }
 
@@ -124,18 +133,23 @@ void describe(std::int32_t index, CleaveDeviceInfo* info) {
   info->is_gpu = 1;
   if (CLEAVE_HAS_FIELD(CleaveDeviceInfo, info, architecture))
     info->architecture = gpu.architecture_name.c_str();
+  if (!CLEAVE_HAS_FIELD(CleaveDeviceInfo, info, lacks_only_compiler)) return;
+  info->uuid = gpu.uuid.c_str();
+  info->lacks_only_compiler = gpu.lacks_compiler ? 1 : 0;
 }
 
 void open(std::int32_t index, CleaveDevice** result) {
   const Hardware& gpu = hardware().at(index);
-  auto device = std::make_unique<CleaveDevice>(CleaveDevice{.id = gpu.id, .architecture = gpu.architecture});
-  device->compiler = describe_compiler(gpu.architecture) + ", " + gpu.name.data();
+  auto device = std::make_unique<CleaveDevice>();
+  device->id = gpu.id;
+  device->architecture = gpu.architecture;
+  if (!gpu.lacks_compiler) device->compiler = describe_compiler(gpu.architecture) + ", " + gpu.name.data();
   check(driver().cuDevicePrimaryCtxRetain(&device->context, gpu.id), "cuDevicePrimaryCtxRetain");
   *result = device.release();
 }
 
 void close(CleaveDevice* device) {
-  if (device->blas) release(device, std::default_delete<Blas>(), device->blas->release());
+  release(device, [&] { device->blas.reset(); });
   for (const auto& event : device->spare_events) release(device, driver().cuEventDestroy, event->handle);
   driver().cuDevicePrimaryCtxRelease(device->id);
   delete device;
@@ -210,53 +224,34 @@ void copy(CleaveDevice* device, CleaveQueue* queue, CleaveBuffer* to, size_t to_
         "cuMemcpyDtoDAsync");
 }
 
-/// A DLPack producer orders its work before the default stream. This plugin's streams do not wait for that
-/// stream by themselves.
-template <bool inward>
-void exchange(CleaveDevice* device, CleaveQueue* queue, CleaveBuffer* buffer, void* memory,
-              std::int64_t offset, size_t size) {
+void launch_run(CleaveDevice* device, CleaveQueue* queue, const CleaveLaunch* const* launches, size_t count) {
   const Current current(device);
-  check(driver().cuStreamSynchronize(CU_STREAM_LEGACY), "cuStreamSynchronize");
-  const CUdeviceptr own = native(buffer);
-  const CUdeviceptr theirs = std::bit_cast<CUdeviceptr>(memory) + offset;
-  check(driver().cuMemcpyDtoDAsync(inward ? own : theirs, inward ? theirs : own, size, native(queue)),
-        "cuMemcpyDtoDAsync");
+  device->launcher.launch(native(queue), {launches, count});
 }
 
 void launch(CleaveDevice* device, CleaveQueue* queue, const CleaveLaunch* work) {
-  if (work->groups > std::numeric_limits<std::int32_t>::max()) {
-    throw std::runtime_error("a launch of " + std::to_string(work->groups) + " blocks is over CUDA's limit");
-  }
-  // The driver only reads through these. A buffer's handle has the bits of its address.
-  std::vector<void*>& arguments = device->arguments;
-  arguments.clear();
-  for (size_t i = 0; i < work->buffer_count; ++i) {
-    arguments.push_back(static_cast<void*>(const_cast<CleaveBuffer**>(&work->buffers[i])));
-  }
-  for (size_t i = 0; i < work->scalar_count; ++i) {
-    arguments.push_back(const_cast<std::int64_t*>(&work->scalars[i]));
-  }
-  const Current current(device);
-  check(driver().cuLaunchKernel(native(work->function), work->groups, 1, 1, work->group_size, 1, 1, 0,
-                                native(queue), arguments.data(), nullptr),
-        "cuLaunchKernel");
+  launch_run(device, queue, &work, 1);
 }
 
 void open_blas(CleaveDevice* device) {
   const Current current(device);
-  device->blas = Blas::open();
+  device->blas.emplace();
 }
 
 std::int32_t can_multiply(CleaveDevice* device, CleaveDType factors) {
   if (!Blas::takes(factors, device->architecture)) return 0;
-  if (!device->blas && with_status<open_blas>(device) != CLEAVE_OK) return 0;
-  return *device->blas != nullptr ? 1 : 0;
+  if (std::exchange(device->may_open_blas, false) && with_status<open_blas>(device) != CLEAVE_OK) {
+    device->warnings.add("large matrix products use cleave's own kernels instead of cuBLAS, since " +
+                         plugin::last_error_text());
+  }
+  return device->blas ? 1 : 0;
 }
 
 void multiply(CleaveDevice* device, CleaveQueue* queue, const CleaveProduct* product) {
-  if (can_multiply(device, product->left.dtype) == 0) throw std::runtime_error("cuBLAS is not available");
+  if (can_multiply(device, product->left.dtype) == 0 || !device->blas)
+    throw std::runtime_error("cuBLAS is not available");
   const Current current(device);
-  (*device->blas)->multiply(native(queue), *product);
+  device->blas->multiply(native(queue), *product);
 }
 
 void release_event(CleaveDevice* device, CleaveEvent* released) {
@@ -273,8 +268,9 @@ void record_event(CleaveDevice* device, CleaveQueue* queue, CleaveEvent** result
   std::unique_ptr<CleaveEvent> event;
   if (is_timed || device->spare_events.empty()) {
     event = std::make_unique<CleaveEvent>(CleaveEvent{.is_timed = is_timed});
-    check(driver().cuEventCreate(&event->handle, is_timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING),
-          "cuEventCreate");
+    // Without the first flag a wait spins, and takes a core from the regions on the CPU.
+    const unsigned flags = CU_EVENT_BLOCKING_SYNC | (is_timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING);
+    check(driver().cuEventCreate(&event->handle, flags), "cuEventCreate");
   } else {
     event = std::move(device->spare_events.back());
     device->spare_events.pop_back();
@@ -297,6 +293,23 @@ void order_after(CleaveDevice* device, CleaveQueue* queue, CleaveEvent* event) {
   check(driver().cuStreamWaitEvent(native(queue), native(event), 0), "cuStreamWaitEvent");
 }
 
+/// A DLPack producer orders its work before the default stream. This plugin's streams do not wait for that
+/// stream by themselves.
+template <bool inward>
+void exchange(CleaveDevice* device, CleaveQueue* queue, CleaveBuffer* buffer, void* memory,
+              std::int64_t offset, size_t size) {
+  const Current current(device);
+  CleaveEvent* produced = nullptr;
+  record_event<false>(device, reinterpret_cast<CleaveQueue*>(CU_STREAM_LEGACY), &produced);
+  const CUresult ordered = driver().cuStreamWaitEvent(native(queue), native(produced), 0);
+  release_event(device, produced);
+  check(ordered, "cuStreamWaitEvent");
+  const CUdeviceptr own = native(buffer);
+  const CUdeviceptr theirs = std::bit_cast<CUdeviceptr>(memory) + offset;
+  check(driver().cuMemcpyDtoDAsync(inward ? own : theirs, inward ? theirs : own, size, native(queue)),
+        "cuMemcpyDtoDAsync");
+}
+
 void wait_event(CleaveDevice* device, CleaveEvent* event) {
   const Current current(device);
   check(driver().cuEventSynchronize(native(event)), "cuEventSynchronize");
@@ -307,9 +320,11 @@ void release_buffer(CleaveDevice* device, CleaveBuffer* buffer) {
 }
 void release_host(CleaveDevice* device, void* memory) { release(device, driver().cuMemFreeHost, memory); }
 void release_module(CleaveDevice* device, CleaveModule* module) {
+  release(device, [&] { device->launcher.forget(); });
   release(device, driver().cuModuleUnload, native(module));
 }
 void release_queue(CleaveDevice* device, CleaveQueue* queue) {
+  if (device->blas) release(device, [&] { device->blas->forget(native(queue)); });
   release(device, driver().cuStreamDestroy, native(queue));
 }
 
@@ -346,6 +361,8 @@ constexpr CleaveDeviceApi kDevices{
     .compile_ahead = with_status<compile_ahead>,
     .copy_in = with_status<exchange<true>>,
     .copy_out = with_status<exchange<false>>,
+    .launch_run = with_status<launch_run>,
+    .warning = [](CleaveDevice* device, size_t index) { return device->warnings.at(index); },
 };
 
 constexpr CleavePlugin kPlugin{sizeof(CleavePlugin), CLEAVE_ABI_VERSION, "cuda", plugin::last_error,

@@ -1,14 +1,20 @@
 #include "opencl/platform.h"
 
 #include <algorithm>
+#include <array>
 
 #include "boundary.h"
+#include "uuid.h"
 
 namespace cleave::opencl {
 namespace {
 
 /// The largest group that cleave launches.
 constexpr std::size_t kGroupSize = 256;
+/// This is NVIDIA's number on the PCI bus.
+constexpr cl_uint kNvidiaVendor = 0x10de;
+/// This is CL_DEVICE_UUID_KHR, which older headers lack.
+constexpr cl_device_info kDeviceUuid = 0x106a;
 
 std::string name_of(cl_int code) {
   switch (code) {
@@ -55,6 +61,13 @@ std::string why_unavailable(cl_device_id device) {
   return "";
 }
 
+std::string uuid_of(cl_device_id device) {
+  using Uuid = std::array<char, 16>;
+  if (text_property(device, CL_DEVICE_EXTENSIONS).find("cl_khr_device_uuid") == std::string::npos) return "";
+  const auto uuid = property<Uuid>(device, kDeviceUuid);
+  return uuid == Uuid{} ? "" : plugin::uuid_text(uuid);
+}
+
 Hardware inspect(cl_platform_id platform, cl_device_id device) {
   // Without correct rounding, a quotient may be off by 2.5 units in the last place, so that floor(6 / 3) is
   // 1.
@@ -68,7 +81,10 @@ Hardware inspect(cl_platform_id platform, cl_device_id device) {
           .unavailable = why_unavailable(device),
           .build_options = rounds_correctly ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w",
           .memory_bytes = property<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE),
-          .is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0 && (type & CL_DEVICE_TYPE_CPU) == 0};
+          .largest_buffer = property<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+          .is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0 && (type & CL_DEVICE_TYPE_CPU) == 0,
+          .is_nvidia = property<cl_uint>(device, CL_DEVICE_VENDOR_ID) == kNvidiaVendor,
+          .uuid = uuid_of(device)};
 }
 
 std::vector<Hardware> find_hardware() {

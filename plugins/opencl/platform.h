@@ -19,7 +19,11 @@ struct Hardware {
   std::string unavailable;
   std::string build_options;
   std::uint64_t memory_bytes = 0;
+  std::uint64_t largest_buffer = 0;
   bool is_gpu = false;
+  bool is_nvidia = false;
+  /// This is empty if the driver gives none.
+  std::string uuid;
 };
 
 /// Returns the devices of every platform, with real GPUs first. It throws if there is no device.

@@ -1,7 +1,8 @@
 // OpenCL 1.2 devices. Buffers, functions and events are OpenCL's own handles.
 
-#include <cstdlib>
+#include <map>
 #include <memory>
+#include <span>
 #include <utility>
 
 #include "boundary.h"
@@ -9,7 +10,11 @@
 
 struct CleaveDevice {
   const cleave::opencl::Hardware& hardware;
-  cl_context context;
+  std::shared_ptr<_cl_context> context;
+  /// This queue commits and maps buffers, so that doing so never waits behind other work.
+  std::shared_ptr<_cl_command_queue> service;
+  /// These are the buffers behind the pinned memory, by the address at which each is mapped.
+  std::map<void*, std::shared_ptr<_cl_mem>> pinned;
 };
 
 struct CleaveQueue {
@@ -51,10 +56,7 @@ auto create(const char* call, Function function, Args... args) {
 }
 
 /// A driver may hold commands back until it is told to submit them.
-void submit(CleaveQueue* queue, cl_int code, const char* call) {
-  check(code, call);
-  check(clFlush(native(queue)), "clFlush");
-}
+void submit(CleaveQueue* queue) { check(clFlush(native(queue)), "clFlush"); }
 
 void count(std::int32_t* result) { *result = static_cast<std::int32_t>(hardware().size()); }
 
@@ -65,30 +67,53 @@ void describe(std::int32_t index, CleaveDeviceInfo* info) {
   info->memory_bytes = device.memory_bytes;
   info->language = CLEAVE_LANGUAGE_OPENCL;
   info->is_gpu = device.is_gpu ? 1 : 0;
+  if (!CLEAVE_HAS_FIELD(CleaveDeviceInfo, info, build_may_overlap)) return;
+  info->uuid = device.uuid.empty() ? nullptr : device.uuid.c_str();
+  info->preferred_plugin = device.is_nvidia ? "cuda" : nullptr;
+  info->largest_buffer = device.largest_buffer;
+  info->build_may_overlap = 1;
 }
 
 void open(std::int32_t index, CleaveDevice** result) {
   const Hardware& device = hardware().at(index);
   const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
                                               reinterpret_cast<cl_context_properties>(device.platform), 0};
-  *result = new CleaveDevice{
-      device, create("clCreateContext", clCreateContext, properties, 1, &device.id, nullptr, nullptr)};
+  const std::shared_ptr<_cl_context> context(
+      create("clCreateContext", clCreateContext, properties, 1, &device.id, nullptr, nullptr),
+      clReleaseContext);
+  const std::shared_ptr<_cl_command_queue> service(
+      create("clCreateCommandQueue", clCreateCommandQueue, context.get(), device.id, 0),
+      clReleaseCommandQueue);
+  *result = new CleaveDevice{device, context, service};
 }
 
-void close(CleaveDevice* device) {
-  clReleaseContext(device->context);
-  delete device;
-}
-
+/// A driver may put off finding the memory until a command uses the buffer, so one does that here.
 void allocate(CleaveDevice* device, size_t size, CleaveBuffer** result) {
-  *result = reinterpret_cast<CleaveBuffer*>(
-      create("clCreateBuffer", clCreateBuffer, device->context, CL_MEM_READ_WRITE, size, nullptr));
+  cl_mem buffer =
+      create("clCreateBuffer", clCreateBuffer, device->context.get(), CL_MEM_READ_WRITE, size, nullptr);
+  cl_int code = clEnqueueMigrateMemObjects(device->service.get(), 1, &buffer,
+                                           CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, nullptr);
+  if (code == CL_SUCCESS) code = clFinish(device->service.get());
+  if (code != CL_SUCCESS) clReleaseMemObject(buffer);
+  // Memory is the only resource that this command needs.
+  check(code == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : code, "clEnqueueMigrateMemObjects");
+  *result = reinterpret_cast<CleaveBuffer*>(buffer);
 }
 
-/// OpenCL has no portable way to pin memory.
-void allocate_host(CleaveDevice*, size_t size, void** result) {
-  *result = std::malloc(size);
-  if (*result == nullptr) throw plugin::OutOfMemory("the host is out of memory");
+/// Drivers pin a buffer that they allocate on the host, and copy straight from and to where it is mapped.
+void allocate_host(CleaveDevice* device, size_t size, void** result) {
+  const std::shared_ptr<_cl_mem> buffer(create("clCreateBuffer", clCreateBuffer, device->context.get(),
+                                               CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size, nullptr),
+                                        clReleaseMemObject);
+  *result = create("clEnqueueMapBuffer", clEnqueueMapBuffer, device->service.get(), buffer.get(), CL_TRUE,
+                   CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, nullptr, nullptr);
+  device->pinned[*result] = buffer;
+}
+
+void release_host(CleaveDevice* device, void* memory) {
+  clEnqueueUnmapMemObject(device->service.get(), device->pinned[memory].get(), memory, 0, nullptr, nullptr);
+  clFinish(device->service.get());
+  device->pinned.erase(memory);
 }
 
 std::string build_log(const CleaveDevice& device, cl_program program) {
@@ -101,8 +126,8 @@ std::string build_log(const CleaveDevice& device, cl_program program) {
 
 void build(CleaveDevice* device, const char* source, CleaveModule** result) {
   auto module = std::make_unique<CleaveModule>();
-  module->program =
-      create("clCreateProgramWithSource", clCreateProgramWithSource, device->context, 1, &source, nullptr);
+  module->program = create("clCreateProgramWithSource", clCreateProgramWithSource, device->context.get(), 1,
+                           &source, nullptr);
   const cl_int code = clBuildProgram(module->program, 1, &device->hardware.id,
                                      device->hardware.build_options.c_str(), nullptr, nullptr);
   if (code == CL_BUILD_PROGRAM_FAILURE) {
@@ -120,7 +145,7 @@ void find_function(CleaveDevice*, CleaveModule* module, const char* name, Cleave
 
 void create_queue(CleaveDevice* device, CleaveQueue** result) {
   *result = new CleaveQueue{
-      create("clCreateCommandQueue", clCreateCommandQueue, device->context, device->hardware.id, 0)};
+      create("clCreateCommandQueue", clCreateCommandQueue, device->context.get(), device->hardware.id, 0)};
 }
 
 void release_queue(CleaveDevice*, CleaveQueue* queue) {
@@ -132,11 +157,13 @@ void upload(CleaveDevice*, CleaveQueue* queue, CleaveBuffer* to, size_t offset, 
             size_t size) {
   check(clEnqueueWriteBuffer(native(queue), native(to), CL_FALSE, offset, size, from, 0, nullptr, nullptr),
         "clEnqueueWriteBuffer");
+  submit(queue);
 }
 
 void download(CleaveDevice*, CleaveQueue* queue, void* to, CleaveBuffer* from, size_t offset, size_t size) {
   check(clEnqueueReadBuffer(native(queue), native(from), CL_FALSE, offset, size, to, 0, nullptr, nullptr),
         "clEnqueueReadBuffer");
+  submit(queue);
 }
 
 void copy(CleaveDevice*, CleaveQueue* queue, CleaveBuffer* to, size_t to_offset, CleaveBuffer* from,
@@ -144,6 +171,7 @@ void copy(CleaveDevice*, CleaveQueue* queue, CleaveBuffer* to, size_t to_offset,
   check(clEnqueueCopyBuffer(native(queue), native(from), native(to), from_offset, to_offset, size, 0, nullptr,
                             nullptr),
         "clEnqueueCopyBuffer");
+  submit(queue);
 }
 
 /// OpenCL cannot copy between contexts, so the caller's buffer is mapped by a queue in that buffer's context.
@@ -169,7 +197,7 @@ void exchange(CleaveDevice* device, CleaveQueue* queue, CleaveBuffer* buffer, vo
   check(copied, inward ? "clEnqueueWriteBuffer" : "clEnqueueReadBuffer");
 }
 
-void launch(CleaveDevice*, CleaveQueue* queue, const CleaveLaunch* work) {
+void enqueue(CleaveQueue* queue, const CleaveLaunch* work) {
   cl_kernel kernel = native(work->function);
   cl_uint position = 0;
   for (size_t i = 0; i < work->buffer_count; ++i) {
@@ -181,15 +209,23 @@ void launch(CleaveDevice*, CleaveQueue* queue, const CleaveLaunch* work) {
   }
   const size_t local = work->group_size;
   const size_t global = work->groups * local;
-  submit(queue,
-         clEnqueueNDRangeKernel(native(queue), kernel, 1, nullptr, &global, &local, 0, nullptr, nullptr),
-         "clEnqueueNDRangeKernel");
+  check(clEnqueueNDRangeKernel(native(queue), kernel, 1, nullptr, &global, &local, 0, nullptr, nullptr),
+        "clEnqueueNDRangeKernel");
+}
+
+void launch_run(CleaveDevice*, CleaveQueue* queue, const CleaveLaunch* const* launches, size_t count) {
+  for (const CleaveLaunch* work : std::span(launches, count)) enqueue(queue, work);
+  submit(queue);
+}
+
+void launch(CleaveDevice* device, CleaveQueue* queue, const CleaveLaunch* work) {
+  launch_run(device, queue, &work, 1);
 }
 
 void record_event(CleaveDevice*, CleaveQueue* queue, CleaveEvent** result) {
   cl_event event = nullptr;
-  submit(queue, clEnqueueMarkerWithWaitList(native(queue), 0, nullptr, &event),
-         "clEnqueueMarkerWithWaitList");
+  check(clEnqueueMarkerWithWaitList(native(queue), 0, nullptr, &event), "clEnqueueMarkerWithWaitList");
+  submit(queue);
   *result = reinterpret_cast<CleaveEvent*>(event);
 }
 
@@ -208,9 +244,9 @@ void wait_event(CleaveDevice*, CleaveEvent* event) {
 void record_timed_event(CleaveDevice* device, CleaveQueue* queue, CleaveEvent** result) {
   if (!queue->is_timed) {
     check(clFinish(native(queue)), "clFinish");
-    clReleaseCommandQueue(
-        std::exchange(queue->handle, create("clCreateCommandQueue", clCreateCommandQueue, device->context,
-                                            device->hardware.id, CL_QUEUE_PROFILING_ENABLE)));
+    clReleaseCommandQueue(std::exchange(
+        queue->handle, create("clCreateCommandQueue", clCreateCommandQueue, device->context.get(),
+                              device->hardware.id, CL_QUEUE_PROFILING_ENABLE)));
     queue->is_timed = true;
   }
   record_event(device, queue, result);
@@ -231,11 +267,11 @@ constexpr CleaveDeviceApi kDevices{
     .count = with_status<count>,
     .describe = with_status<describe>,
     .open = with_status<open>,
-    .close = close,
+    .close = [](CleaveDevice* device) { delete device; },
     .allocate = with_status<allocate>,
     .release_buffer = [](CleaveDevice*, CleaveBuffer* buffer) { clReleaseMemObject(native(buffer)); },
     .allocate_host = with_status<allocate_host>,
-    .release_host = [](CleaveDevice*, void* memory) { std::free(memory); },
+    .release_host = release_host,
     .build = with_status<build>,
     .release_module = [](CleaveDevice*, CleaveModule* module) { delete module; },
     .find_function = with_status<find_function>,
@@ -253,6 +289,7 @@ constexpr CleaveDeviceApi kDevices{
     .elapsed = with_status<elapsed>,
     .copy_in = with_status<exchange<true>>,
     .copy_out = with_status<exchange<false>>,
+    .launch_run = with_status<launch_run>,
 };
 
 constexpr CleavePlugin kPlugin{sizeof(CleavePlugin), CLEAVE_ABI_VERSION, "opencl", plugin::last_error,

@@ -29,16 +29,20 @@ class Stream:
     """A series of calls with a state of its own, and its session's code and weights."""
 
     def __init__(self, session: Session) -> None:
+        self._session = session
         self._handle = _native.stream(session._handle)
 
     def run(self, inputs: Mapping[str, Any], outputs: Iterable[str] | None = None, *,
             out: Mapping[str, Any] | None = None) -> dict[str, Array]:
         """As `Session.run`. A call that fails leaves the state as it was."""
-        return _native.run_stream(self._handle, inputs, out, _names(outputs), None)
+        results = _native.run_stream(self._handle, inputs, out, _names(outputs), None)
+        if _native.session_warnings(self._session._handle):
+            warn(self._session._new_warnings())
+        return results
 
     def iterate(self, inputs: Mapping[str, Any], value: str) -> Generator[Array, None, None]:
         """As `Session.iterate`. The state advances only if the run comes to its end."""
-        return _values(_native.iterate_stream(self._handle, inputs, value))
+        return _values(self._session, _native.iterate_stream(self._handle, inputs, value))
 
     def state(self) -> dict[str, Array]:
         """Copies of what the next call will take, under their outputs' names."""
@@ -61,6 +65,7 @@ class Session:
 
     inputs: list[Value]
     outputs: list[Value]
+    _shown_warnings: int
 
     def __init__(self, model: Model | Source, **options: Unpack[Options]) -> None:
         self.__setstate__((source_of(model), settings_of(options)))
@@ -74,18 +79,22 @@ class Session:
         that `out` names are written to its arrays instead, and those that feed the state are left out. The GIL is
         released, and Ctrl-C stops the run. If `outputs` lists names, only those are computed.
         """
-        return _native.run_session(self._handle, inputs, out, _names(outputs), None)
+        results = _native.run_session(self._handle, inputs, out, _names(outputs), None)
+        if _native.session_warnings(self._handle):
+            warn(self._new_warnings())
+        return results
 
     def prepare(self, outputs: Iterable[str] | None = None) -> None:
         """Compiles now for every size that the model leaves open, for calls that ask for these outputs or for all."""
         _native.prepare(self._handle, _names(outputs))
+        warn(self._new_warnings())
 
     def iterate(self, inputs: Mapping[str, Any], value: str) -> Generator[Array, None, None]:
         """Yields a value of a loop's body in each iteration, such as a decoder's "token".
 
         The run pauses after each value until the next is asked for, and leaving the `for` ends it.
         """
-        return _values(_native.iterate_session(self._handle, inputs, value))
+        return _values(self, _native.iterate_session(self._handle, inputs, value))
 
     def stream(self) -> Stream:
         return Stream(self)
@@ -98,12 +107,19 @@ class Session:
         """The calls so far as Chrome's trace events, for `json.dump` and Perfetto. It needs `trace=True`."""
         return dict(json.loads(_native.trace(self._handle)))
 
+    def _new_warnings(self) -> list[str]:
+        """Returns those that it has not returned before. A device may add one in any run."""
+        messages = _native.session_warnings(self._handle)
+        shown, self._shown_warnings = self._shown_warnings, len(messages)
+        return messages[shown:]
+
     def __getstate__(self) -> tuple[Source, Settings]:
         return self._source.portable(), self._settings
 
     def __setstate__(self, state: tuple[Source, Settings]) -> None:
         self._source, self._settings = state
         self._handle = _native.session(os.fsencode(self._source.path), self._source.content, self._settings.native())
+        self._shown_warnings = len(_native.session_warnings(self._handle))
         inputs, outputs = _native.signature(self._handle)
         self.inputs = [Value(*value) for value in inputs]
         self.outputs = [Value(*value) for value in outputs]
@@ -113,10 +129,11 @@ def _names(outputs: Iterable[str] | None) -> Iterable[str] | None:
     return [outputs] if isinstance(outputs, str) else outputs
 
 
-def _values(iteration: _native._Iteration) -> Generator[Array, None, None]:
+def _values(session: Session, iteration: _native._Iteration) -> Generator[Array, None, None]:
     try:
         while (value := _native.next_value(iteration)) is not None:
             yield value
+        warn(session._new_warnings())
     finally:
         _native.end_iteration(iteration)
 

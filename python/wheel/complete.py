@@ -93,7 +93,7 @@ def main(root: Path, excluded: list[str]) -> None:
     add_licences(next(root.glob("*.dist-info")) / "licenses/bundled", packages)
     if not (plugins / "cuda.so").exists():
         print("warning: no CUDA Toolkit was found, so this wheel cannot use CUDA", file=sys.stderr)
-    elif "libnvrtc.so.13" not in output("patchelf", "--print-needed", plugins / "cuda.so"):
+    elif b"libnvrtc.so.13" not in (plugins / "cuda.so").read_bytes():
         print("warning: the extra `cuda` brings CUDA 13, but this wheel needs another version", file=sys.stderr)
 
 

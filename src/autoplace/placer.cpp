@@ -34,13 +34,18 @@ std::vector<plan::DeviceProfile> gather_devices(plan::Plan& draft, const Setting
   std::vector<plan::DeviceProfile> devices;
   devices.reserve(draft.devices.size());
   for (const std::string& name : draft.devices) devices.push_back(figures(name));
-  for (const plan::Machine::Device& device : setting.machine.list_devices()) {
-    if (device.is_delegate || std::ranges::count(draft.devices, device.name) != 0 ||
-        std::ssize(devices) == kMostDevices)
-      continue;
+  const std::vector<plan::Machine::Device> present = setting.machine.list_devices();
+  for (const plan::Machine::Device& device : present) {
+    // A card that two drivers reach has its memory and its cores only once.
+    const bool is_taken = std::ranges::any_of(present, [&](const plan::Machine::Device& other) {
+      const bool is_same = other.name == device.name || (!device.uuid.empty() && other.uuid == device.uuid);
+      return is_same && std::ranges::count(draft.devices, other.name) != 0;
+    });
+    if (device.is_delegate || is_taken || std::ssize(devices) == kMostDevices) continue;
     try {
       devices.push_back(figures(device.name));
       draft.devices.push_back(device.name);
+      if (!device.warning.empty()) draft.warnings.push_back(device.warning);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::RunFailed) throw;
       draft.warnings.push_back(

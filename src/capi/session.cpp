@@ -107,7 +107,8 @@ const CleaveValueInfo* cleave_session_output(const CleaveSession* session, size_
 }
 
 const char* cleave_session_warning(const CleaveSession* session, size_t index) {
-  return text_at(session->warnings, index);
+  const std::size_t known = session->warnings.size();
+  return index < known ? text_at(session->warnings, index) : session->shared->device_warning(index - known);
 }
 
 CleaveError* cleave_session_report(const CleaveSession* session, const char* form, CleaveText** text) {

@@ -1,5 +1,6 @@
 #include "capi/shared_session.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "support/error.h"
@@ -27,6 +28,16 @@ const char* SharedSession::why_lost(std::uint64_t uses) const {
            "only after the fork, or start a new program instead, as Python's 'spawn' does";
   }
   return nullptr;
+}
+
+const char* SharedSession::device_warning(std::size_t index) {
+  if (!session_->has_opened_devices() || is_lost()) return nullptr;
+  // This is no `Use`, which might wait for a fork. A child loses a session with a device in any case.
+  const std::lock_guard guard(warnings_mutex_);
+  for (std::string& warning : session_->device_warnings()) {
+    if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(std::move(warning));
+  }
+  return index < warnings_.size() ? warnings_[index].c_str() : nullptr;
 }
 
 SharedSession::Use::Use(SharedSession& shared) : shared_(shared) {

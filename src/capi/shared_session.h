@@ -2,7 +2,10 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <memory>
+#include <mutex>
+#include <string>
 
 #include "session/session.h"
 #include "support/fork.h"
@@ -32,6 +35,9 @@ class SharedSession {
   explicit SharedSession(std::shared_ptr<session::Session> session);
 
   bool is_lost() const { return why_lost(uses_) != nullptr; }
+  /// Lists the warnings of the session's devices, in the order in which they were first seen. It returns null
+  /// for an index past the last. A text lives as long as the session.
+  const char* device_warning(std::size_t index);
 
  private:
   const char* why_lost(std::uint64_t uses) const;
@@ -39,6 +45,8 @@ class SharedSession {
   std::shared_ptr<session::Session> session_;
   /// The lower half counts the uses in progress. The upper half is the `fork_generation` of their process.
   std::atomic<std::uint64_t> uses_;
+  std::mutex warnings_mutex_;
+  std::deque<std::string> warnings_;
 };
 
 /// Deletes a session's or a stream's handle, unless its session is lost.

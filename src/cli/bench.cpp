@@ -108,6 +108,7 @@ void bench(const Arguments& arguments) {
   const double first_result_ms = Microseconds(Clock::now() - arguments.start).count() / 1000;
 
   Timings timings = warm_up_and_time(session, arguments, calls, options);
+  arguments.console.warn(session.device_warnings());
   const double median = timings.quantile(0.5);
   const double p99 = timings.quantile(0.99);
   const double peak = peak_resident_megabytes();

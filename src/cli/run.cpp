@@ -58,6 +58,7 @@ void run(const Arguments& arguments) {
   }
   session::Session session = open_session(arguments, options);
   const std::vector<NamedTensor> outputs = run_calls(session, arguments);
+  arguments.console.warn(session.device_warnings());
 
   const std::string archive = arguments.output ? serialize_npz(outputs) : "";
   const std::string stats = arguments.stats ? to_json(session.stats()) : "";

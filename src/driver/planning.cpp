@@ -68,6 +68,20 @@ void warn_of_unshared_resources(const graph::Graph& graph, const runtime::Custom
   }
 }
 
+/// Says why a card is reached through `device` and not through the plugin that is made for it. The text is
+/// empty if that plugin has the card too.
+std::string fallback_warning(const runtime::DeviceInfo& device, runtime::Plugins& plugins) {
+  if (device.preferred_plugin.empty()) return "";
+  std::string reason = "its driver does not list that card";
+  for (const runtime::DeviceInfo& other : plugins.devices(device.preferred_plugin)) {
+    if (!device.uuid.empty() && !other.uuid.empty() && other.uuid != device.uuid) continue;
+    if (other.unavailable.empty()) return "";
+    reason = other.unavailable;
+  }
+  return fmt::format("{} is used as {}, since {} is unavailable: {}", device.description, device.name,
+                     device.preferred_plugin, reason);
+}
+
 std::vector<plan::Machine::Device> list_devices(runtime::Plugins& plugins,
                                                 const std::optional<plan::Profile>& profile) {
   std::vector<plan::Machine::Device> present;
@@ -77,8 +91,9 @@ std::vector<plan::Machine::Device> list_devices(runtime::Plugins& plugins,
     return present;
   }
   for (const runtime::DeviceInfo& device : plugins.devices()) {
-    if (device.unavailable.empty())
-      present.push_back({device.name, device.is_gpu, device.memory_bytes, device.is_delegate});
+    if (!device.unavailable.empty()) continue;
+    present.push_back({device.name, device.is_gpu, device.memory_bytes, device.is_delegate, device.uuid,
+                       fallback_warning(device, plugins)});
   }
   return present;
 }

@@ -21,6 +21,10 @@ struct Machine {
     std::int64_t memory_bytes = 0;
     /// A delegate is another inference engine, whose costs are not known.
     bool is_delegate = false;
+    /// Devices with the same UUID are one card. It is empty if it is not known.
+    std::string uuid;
+    /// This is shown if `gpu` or `auto` takes the device, since a better driver for its card has failed.
+    std::string warning;
   };
 
   /// The devices that are present. The cpu always is, and need not be listed. It opens drivers, which is

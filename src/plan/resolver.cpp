@@ -60,7 +60,12 @@ Resolved Resolver::resolve(const Choice& choice) {
   expand(choice, expansion);
   const std::vector<std::string>& wanted = expansion.devices;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
-    if (const auto device = find(wanted[i])) return {*device, join(std::span(wanted).first(i), ", ")};
+    const std::optional<std::string> device = find(wanted[i]);
+    if (!device) continue;
+    Resolved resolved{*device, join(std::span(wanted).first(i), ", ")};
+    if (wanted[i] == "gpu")
+      resolved.warning = std::ranges::find(present(), *device, &Machine::Device::name)->warning;
+    return resolved;
   }
   const std::string others = join(present(), "", [](const Machine::Device& device) {
     return device.name == "cpu" ? std::string() : ", " + device.name;

@@ -21,6 +21,8 @@ struct Resolved {
   std::string absent;
   /// If the device is absent, this is the error that a run would give.
   std::string missing;
+  /// See Machine::Device::warning.
+  std::string warning;
 };
 
 /// Turns aliases, lists and `gpu` into devices.

@@ -15,6 +15,7 @@ Decision decide(const Choice& choice, std::string reason, Resolver& resolver) {
     warning = fmt::format("falling back to {}, since {} has no {}", resolved.device, resolver.machine_name(),
                           resolved.absent);
   }
+  if (!resolved.warning.empty()) warning += (warning.empty() ? "" : ". ") + resolved.warning;
   return {std::move(resolved.device), std::move(reason), choice.origin, std::move(warning),
           std::move(resolved.missing)};
 }

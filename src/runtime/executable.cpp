@@ -44,8 +44,10 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs, Workers& wor
   std::vector<Tensor> outputs;
   try {
     frame->take_arena();
+    frame->dispatch.begin_call();
     pass_in(*frame, inputs, carried, ported);
     run_body(program_, *frame, workers, stop);
+    frame->dispatch.flush();
     outputs = pass_out(*frame, carried, ported);
     if (recorder) recorder->finish();
   } catch (const InvalidSizes& invalid) {

@@ -11,7 +11,8 @@ namespace cleave::runtime {
 
 Frame::Frame(const Program& program, const Devices& devices, std::span<const Ref> constants,
              std::shared_ptr<Heap> heap)
-    : program_(program),
+    : dispatch(program, devices),
+      program_(program),
       devices_(devices),
       pool_(std::make_shared<Pool>(std::move(heap))),
       slots_(constants.begin(), constants.end()),
@@ -104,6 +105,7 @@ void Frame::reorder(Slot slot, BlockOrder from, BlockOrder to) {
 }
 
 std::byte* Frame::download(Slot slot, const Context& context) {
+  dispatch.flush();
   Cell& cell = *slots_[slot];
   if (!context.is_in_task) {
     bring_home(slot, context);
@@ -143,8 +145,9 @@ void Frame::read(DeviceId device, void* to, const DeviceBuffer& from, std::int64
   if (!context.is_in_task) return devices_[device]->download(to, from, size, 0, timing);
   const auto arrival = std::make_shared<Arrival>();
   const DeviceRead read{to, &from, size, 0, timing};
-  devices_[device]->start_download({&read, 1}).notify(
-      [arrival](std::exception_ptr failure) { arrival->announce(std::move(failure)); });
+  devices_[device]->start_download({&read, 1}).notify([arrival](std::exception_ptr failure) {
+    arrival->announce(std::move(failure));
+  });
   arrival->await();
 }
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/dispatch.h"
 #include "runtime/memory/carry.h"
 #include "runtime/memory/memory.h"
 #include "runtime/program.h"
@@ -76,6 +77,7 @@ class Frame {
 
   /// The tuner learns from the calls that have used this frame whether threads speed them up.
   ThreadingTuner tuner;
+  Dispatch dispatch;
 
   /// Null unless the call is counted.
   Recorder* recorder = nullptr;

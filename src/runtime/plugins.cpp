@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <sstream>
 #include <system_error>
+#include <utility>
 
 #include "runtime/custom_ops/custom_ops.h"
 #include "runtime/devices/drivers.h"
@@ -116,6 +117,12 @@ DeviceInfo describe(const CleavePlugin& plugin, int index) {
   if (info.architecture != nullptr) device.architecture = info.architecture;
   device.is_gpu = info.is_gpu != 0;
   device.memory_bytes = static_cast<std::int64_t>(info.memory_bytes);
+  if (info.uuid != nullptr && device.is_gpu) device.uuid = info.uuid;
+  if (info.preferred_plugin != nullptr) device.preferred_plugin = info.preferred_plugin;
+  if (info.largest_buffer != 0 && std::in_range<std::int64_t>(info.largest_buffer))
+    device.largest_buffer = static_cast<std::int64_t>(info.largest_buffer);
+  device.lacks_only_compiler = info.lacks_only_compiler != 0;
+  device.build_may_overlap = info.build_may_overlap != 0;
   return device;
 }
 
@@ -228,24 +235,36 @@ std::vector<std::string> Plugins::probe() {
 
 std::optional<DeviceInfo> Plugins::find(std::string_view name) {
   const std::lock_guard lock(mutex_);
-  const std::optional<Found> found = locate(name);
+  const std::optional<Found> found = locate(name, true);
   if (!found) return std::nullopt;
   return devices_of(*found->entry)[found->index];
 }
 
 std::shared_ptr<Device> Plugins::open(std::string_view name) {
   const std::lock_guard lock(mutex_);
-  const std::optional<Found> found = locate(name);
+  const std::optional<Found> found = locate(name, name == "gpu");
   if (!found) fail_missing(name);
   const auto [entry, index] = *found;
   if (entry->delegate) reject("{} is a delegate, which takes whole regions and no kernels", name);
   std::shared_ptr<Device> device = entry->open[index].lock();
   if (device == nullptr) {
-    device = std::make_shared<Device>(*entry->plugin, static_cast<int>(index), devices_of(*entry)[index]);
+    device = std::make_shared<Device>(
+        share_device(*entry->plugin, static_cast<int>(index), devices_of(*entry)[index]));
     entry->open[index] = device;
     has_opened_devices_ = true;
   }
   return device;
+}
+
+std::vector<std::string> Plugins::warnings() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> all;
+  for (const Entry& entry : entries_) {
+    for (const std::weak_ptr<Device>& open : entry.open) {
+      if (const auto device = open.lock()) std::ranges::move(device->warnings(), std::back_inserter(all));
+    }
+  }
+  return all;
 }
 
 void Plugins::add_delegate(const std::string& name, DelegateFactory factory) {
@@ -320,14 +339,15 @@ const std::vector<DeviceInfo>& Plugins::devices_of(Entry& entry) {
   return devices;
 }
 
-std::optional<Plugins::Found> Plugins::locate(std::string_view name) {
+std::optional<Plugins::Found> Plugins::locate(std::string_view name, bool needs_compiler) {
   const bool any_gpu = name == "gpu";
   for (Entry& entry : entries_) {
     if (!any_gpu && entry.info.name != family_of(name)) continue;
     const std::vector<DeviceInfo>& devices = devices_of(entry);
     for (std::size_t index = 0; index < devices.size(); ++index) {
       const DeviceInfo& device = devices[index];
-      if (device.unavailable.empty() && (any_gpu ? device.is_gpu : device.name == in_full(name))) {
+      const bool is_usable = device.unavailable.empty() || (device.lacks_only_compiler && !needs_compiler);
+      if (is_usable && (any_gpu ? device.is_gpu : device.name == in_full(name))) {
         return Found{&entry, index};
       }
     }

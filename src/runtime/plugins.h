@@ -60,10 +60,13 @@ class Plugins {
   /// for the first real GPU.
   std::optional<DeviceInfo> find(std::string_view name);
   /// Opens the device that `find` returns. While a device is in use, the same name gives the same Device. A
-  /// missing device is ErrorKind::RunFailed, with a message that says why and lists the devices that exist.
+  /// missing device is ErrorKind::RunFailed, with a message that says why and lists the devices that exist. A
+  /// device that lacks only its compiler opens too, if it is named in full.
   std::shared_ptr<Device> open(std::string_view name);
   /// Whether `open` has given any device.
   bool has_opened_devices() const { return has_opened_devices_; }
+  /// The warnings of the devices that are open. See Device::warnings.
+  std::vector<std::string> warnings();
 
   /// Registers a delegate as the device `name`. It rejects a name that is taken.
   void add_delegate(const std::string& name, DelegateFactory factory);
@@ -90,7 +93,7 @@ class Plugins {
 
   static void load(Entry& entry);
   static const std::vector<DeviceInfo>& devices_of(Entry& entry);
-  std::optional<Found> locate(std::string_view name);
+  std::optional<Found> locate(std::string_view name, bool needs_compiler);
   [[noreturn]] void fail_missing(std::string_view name);
 
   std::atomic<bool> has_opened_devices_ = false;

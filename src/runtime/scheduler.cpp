@@ -42,6 +42,7 @@ class Scheduler {
       Scheduler own = *this;
       own.context_.is_in_task = true;
       for (const int step : task.steps) own.run_step(block.steps[step]);
+      frame_.dispatch.flush();
     });
   }
 
@@ -85,6 +86,8 @@ class Scheduler {
       launch_on_host(launch, scalars.span().subspan(1));
     } else {
       launch_on_device(launch, scalars.span());
+      ++gathered_;
+      note_made(launch.outputs);
     }
   }
 
@@ -92,6 +95,10 @@ class Scheduler {
     const HostKernel& kernel = program_.host_kernels[launch.kernel];
     const std::int64_t tasks = kernel.tasks.evaluate(arguments);
     if (tasks == 0) return;
+    // A kernel that is over within microseconds is not worth breaking a device's run of launches for.
+    constexpr std::int64_t kBriefCycles = 10'000;
+    if (frame_.dispatch.has_devices() && frame_.evaluate(launch.cycles) > kBriefCycles)
+      frame_.dispatch.flush();
     SmallArray<void*> buffers = host_buffers(launch.inputs, launch.outputs);
     std::optional<RunStats::Event> event;
     if (frame_.is_timed()) event = begin_event(kHost, kernel.note, arguments);
@@ -140,18 +147,22 @@ class Scheduler {
 
   void run(const Call& call, const Step& /*step*/) {
     poll();
+    frame_.dispatch.flush();
     run_call(call, program_, frame_, workers_, context_);
   }
 
   void run(const CustomOp& op, const Step& /*step*/) {
     poll();
+    if (op.device == kHost) frame_.dispatch.flush();
     run_custom_op(op, program_, frame_, workers_, context_);
+    note_made(op.site.outputs);
   }
 
   void run(const Branch& branch, const Step& /*step*/) {
     const Block& block = is_true(branch.predicate) ? branch.on_true : branch.on_false;
     run_steps(block);
     yield(block, branch.results);
+    note_made(branch.results);
   }
 
   void run(const Loop& loop, const Step& step) {
@@ -172,12 +183,14 @@ class Scheduler {
       for (std::size_t i = 0; i < loop.results.size(); ++i)
         frame_[loop.parameters[i]] = std::move(frame_[loop.results[i]]);
       run_steps(loop.body);
+      end_iteration();
       context_.origin = step.origin;
       proceed = !loop.next_predicate || is_true(*loop.next_predicate);
       for (const Stack& stack : loop.stacks) push(stack, loop.is_counted() ? trips : 0, iteration);
       yield(loop.body, loop.results);
     }
     context_.nest = nest.outer;
+    note_made(loop.results);
   }
 
   /// `trips` is 0 if it is not known.
@@ -196,6 +209,7 @@ class Scheduler {
     count_launch(kHost);
     const std::int64_t tasks = frame_.evaluate(native.tasks);
     if (tasks <= 0) return;
+    frame_.dispatch.flush();
     SmallArray<void*> buffers = host_buffers(native.inputs, native.outputs);
     std::int64_t* counters = frame_.recorder != nullptr ? frame_.recorder->counters() : nullptr;
     std::optional<RunStats::Event> event;
@@ -253,6 +267,22 @@ class Scheduler {
     release(block.releases);
   }
 
+  /// A run of launches that ends with an iteration is likely to recur. Short iterations are gathered into one
+  /// run, which the host does within microseconds.
+  void end_iteration() {
+    constexpr int kShortestRun = 16;
+    if (gathered_ < kShortestRun) return;
+    gathered_ = 0;
+    frame_.dispatch.flush();
+  }
+
+  void note_made(const std::vector<Slot>& slots) {
+    if (!frame_.dispatch.has_devices()) return;
+    for (const Slot slot : slots) {
+      if (frame_[slot]) frame_.dispatch.note_made(slot, frame_[slot]->home);
+    }
+  }
+
   void assign(const std::vector<Assignment>& assignments) {
     for (const auto& [symbol, value] : assignments) frame_.symbols()[symbol.id] = frame_.evaluate(value);
   }
@@ -275,6 +305,8 @@ class Scheduler {
   /// The estimated cycles of the kernels run, so that calls that take different paths can be compared.
   std::atomic<std::int64_t>& work_;
   Context context_;
+  /// This counts the launches on devices since an iteration last ended a run.
+  std::int64_t gathered_ = 0;
 };
 
 }  // namespace

@@ -63,6 +63,8 @@ class Session {
     return parts_.plugins->open(name);
   }
   bool has_opened_devices() const { return parts_.plugins->has_opened_devices(); }
+  /// Says why its devices are slower than they could be. The list may grow in any call.
+  std::vector<std::string> device_warnings() const { return parts_.plugins->warnings(); }
   /// Needs SessionOptions::stats.
   Stats stats() const;
   /// Needs SessionOptions::breakdown.

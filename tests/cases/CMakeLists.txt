@@ -1,4 +1,4 @@
 cleave_test(cases USES driver)
-if(TARGET cleave_nvrtc)
+if(TARGET cleave_cuda_headers)
   add_dependencies(cases_test cuda_stand_in)
 endif()

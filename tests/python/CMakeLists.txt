@@ -11,7 +11,7 @@ foreach(python ${Python_EXECUTABLE} /usr/bin/python3)
   if(NOT lacks_packages)
     add_test(NAME python COMMAND ${python} -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR} -p *_test.py)
     set_property(TEST python PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python CLEAVE_CACHE_DIR=)
-    if(TARGET cleave_nvrtc)
+    if(TARGET cleave_cuda_headers)
       set_property(TEST python APPEND PROPERTY ENVIRONMENT CLEAVE_TEST_CUDA_DRIVER=$<TARGET_FILE:cuda_stand_in>)
       add_test(NAME quantized_cuda_stand_in COMMAND ${python} -B -m unittest quantized_test
                WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

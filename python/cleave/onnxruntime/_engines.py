@@ -11,7 +11,7 @@ import numpy as np
 from cleave import _fallback, _native
 from cleave._arrays import Array
 from cleave._onnx_types import STRINGS, decode_strings, dtype_name, tensor_type
-from cleave._session import Session, Value
+from cleave._session import Session, Value, warn
 from cleave._source import Source
 from cleave.onnxruntime import _errors
 from cleave.onnxruntime._cuda import DeviceArray
@@ -55,6 +55,8 @@ class CleaveEngine:
                 feed = self._flatten(feed)
                 break
         got = _native.run_session(session._handle, feed, buffers, names and dict.fromkeys(names), switch)
+        if _native.session_warnings(session._handle):
+            warn(session._new_warnings())
         return [got.get(name) if name in self._plain else self._present(name, got) for name in names or self.outputs]
 
     def _session_for(self, feed: Mapping[str, Any]) -> Session:

@@ -11,7 +11,10 @@ CleaveModule* build_module(DeviceLink& link, const std::string& source,
                            std::span<const std::string> binaries) {
   CleaveModule* module = nullptr;
   if (link.api().compile == nullptr) {
-    link.require(&CleaveDeviceApi::build, source.c_str(), &module);
+    // Other sessions should not have to wait for this one's compiler.
+    link.check(link.info().build_may_overlap
+                   ? link.call_unlocked(&CleaveDeviceApi::build, source.c_str(), &module)
+                   : link.call(&CleaveDeviceApi::build, source.c_str(), &module));
     return module;
   }
 

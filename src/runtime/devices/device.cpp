@@ -13,8 +13,7 @@
 namespace cleave::runtime {
 
 struct DeviceState {
-  DeviceState(const CleavePlugin& plugin, int index, DeviceInfo info)
-      : link(plugin, index, std::move(info)) {}
+  explicit DeviceState(std::shared_ptr<SharedDevice> opened) : shared(std::move(opened)) {}
   DeviceState(const DeviceState&) = delete;
   DeviceState& operator=(const DeviceState&) = delete;
   ~DeviceState() { queues.drain(); }
@@ -29,9 +28,10 @@ struct DeviceState {
     }));
   }
 
-  DeviceLink link;
+  std::shared_ptr<SharedDevice> shared;
+  DeviceLink& link = shared->link;
   DeviceQueues queues{link};
-  DevicePool pool{link, queues};
+  DevicePool pool{*shared, queues};
   Uploader uploader{link, queues};
   Downloader downloader{link, queues};
 };
@@ -79,10 +79,21 @@ void DeviceDownload::wait() { device_->downloader.collect(*std::exchange(job_, n
 
 void DeviceDownload::notify(Done done) { device_->downloader.notify(std::move(job_), std::move(done)); }
 
+Device::Device(std::shared_ptr<SharedDevice> shared)
+    : state_(std::make_shared<DeviceState>(std::move(shared))) {}
+
 Device::Device(const CleavePlugin& plugin, int index, DeviceInfo info)
-    : state_(std::make_shared<DeviceState>(plugin, index, std::move(info))) {}
+    : Device(std::make_shared<SharedDevice>(plugin, index, std::move(info))) {}
 
 const DeviceInfo& Device::info() const { return state_->link.info(); }
+
+std::vector<std::string> Device::warnings() const {
+  std::vector<std::string> found;
+  if (state_->link.api().warning == nullptr) return found;
+  while (const char* text = state_->link.call_unlocked(&CleaveDeviceApi::warning, found.size()))
+    found.push_back(fmt::format("{}: {}", name(), text));
+  return found;
+}
 
 void Device::limit_memory(std::int64_t bytes) { state_->pool.set_limit(bytes); }
 
@@ -92,6 +103,7 @@ DeviceBuffer Device::allocate(std::int64_t size) {
 
 void Device::upload(const DeviceBuffer& to, const void* from, std::int64_t size, std::int64_t to_offset,
                     DeviceTiming* timing) {
+  flush();  // The device can work while the host copies to the staging memory.
   state_->uploader.upload({block_of(to, to_offset, size), to_offset, size},
                           static_cast<const std::byte*>(from), adopt(timing));
 }
@@ -176,10 +188,17 @@ void Device::launch(const DeviceFunction& function, std::int64_t groups, int gro
                             .buffer_count = buffers.size(),
                             .scalars = scalars.data(),
                             .scalar_count = scalars.size()};
-  state_->queues.submit({Lane::Compute, reads.span(), writes.span(), adopt(timing)}, [&](CleaveQueue* queue) {
-    return state_->link.call(&CleaveDeviceApi::launch, queue, &launch);
-  });
+  state_->queues.launch({Lane::Compute, reads.span(), writes.span(), adopt(timing)}, launch);
 }
+
+void Device::flush() { state_->queues.flush(); }
+
+void Device::expect_read() {
+  state_->queues.expect_wait(Lane::Compute);
+  flush();
+}
+
+std::int64_t Device::lost_runs() const { return state_->queues.lost_runs(); }
 
 bool Device::can_multiply(DType factors) {
   return state_->link.api().multiply != nullptr &&

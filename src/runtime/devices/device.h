@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "cleave/plugin.h"
 #include "runtime/devices/lane.h"
@@ -33,6 +34,16 @@ struct DeviceInfo {
   std::string architecture;
   /// A delegate is another engine, which takes whole regions and no kernels. It cannot be opened as a Device.
   bool is_delegate = false;
+  /// GPUs with the same UUID are one card, reached through different drivers. It is empty if it is not known.
+  std::string uuid;
+  /// This names another plugin that is made for the card, or is empty.
+  std::string preferred_plugin;
+  /// No one buffer may be larger than this.
+  std::int64_t largest_buffer = INT64_MAX;
+  /// If this is set, the device can be opened for a bundle's code although it is `unavailable`.
+  bool lacks_only_compiler = false;
+  /// See CleaveDeviceInfo.
+  bool build_may_overlap = false;
 };
 
 /// A place in memory that a caller has on a device. See CleaveDeviceApi::copy_in.
@@ -46,6 +57,7 @@ struct DeviceState;
 struct DeviceBlock;
 struct DeviceEvent;
 struct DownloadJob;
+struct SharedDevice;
 
 /// Memory on a device, with undefined contents at first. It may be dropped while queued work still uses it:
 /// it returns to the device's pool, so allocating the same size again is cheap.
@@ -155,21 +167,29 @@ class DeviceDownload {
   std::unique_ptr<DownloadJob> job_;
 };
 
-/// This is a plugin's open device. Any thread may call it.
+/// This is one session's use of a plugin's open device, with queues of its own. Any thread may call it.
 ///
 /// Work gives the same results as if it ran in the order of the calls. But it waits only for earlier work on
-/// its lane, for work that wrote what it reads, and for work that used what it writes.
+/// its lane, for work that wrote what it reads, and for work that used what it writes. Launches are
+/// held back and given to the plugin as a run, when something needs their results or `flush` is called.
+/// Events are recorded only when they are needed, so work may also wait for more of another lane than it
+/// must.
 ///
 /// Sizes and offsets are in bytes, and a size may be 0. Failures are ErrorKind::RunFailed and name the
 /// device. A failure in queued work is thrown by a later call.
 class Device {
  public:
   /// See Plugins::open.
+  explicit Device(std::shared_ptr<SharedDevice> shared);
+  /// Opens the plugin's device for this object alone.
   Device(const CleavePlugin& plugin, int index, DeviceInfo info);
 
   const DeviceInfo& info() const;
   const std::string& name() const { return info().name; }
   Language language() const { return info().language; }
+
+  /// Says why the device is slower than it could be. The list may grow when the device compiles or runs.
+  std::vector<std::string> warnings() const;
 
   DeviceBuffer allocate(std::int64_t size);
   /// From now on, an allocation fails if the buffers would together take more than this.
@@ -200,6 +220,16 @@ class Device {
   void launch(const DeviceFunction& function, std::int64_t groups, int group_size, DeviceBuffers buffers,
               std::span<const std::int64_t> scalars, std::optional<DeviceBuffers> written = std::nullopt,
               DeviceTiming* timing = nullptr);
+
+  /// Starts the launches that were held back. Call it before the host turns to other work, and at the same
+  /// places in each call, so that the runs recur.
+  void flush();
+  /// Flushes, and notes that the host will read what was just launched. That read then waits for no later
+  /// launch.
+  void expect_read();
+  /// Counts the runs that the plugin has refused. A run may hold the launches of several threads, and only
+  /// one of them is thrown the failure. So a result is sound only if this has not changed while it was made.
+  std::int64_t lost_runs() const;
 
   /// Returns whether the device has a library that multiplies matrices of this type. Asking may load that
   /// library.

@@ -1,7 +1,10 @@
 #include "runtime/devices/drivers.h"
 
 #include <atomic>
+#include <map>
+#include <mutex>
 
+#include "runtime/devices/link.h"
 #include "support/fork.h"
 
 namespace cleave::runtime {
@@ -10,20 +13,30 @@ namespace {
 struct Start {
   const CleavePlugin* plugin;
   std::uint32_t generation;
-  const Start* earlier;
+  Start* earlier;
+  /// This guards `open`. A child of `fork` never uses a driver that it has inherited, nor this lock.
+  std::mutex mutex;
+  std::map<int, std::weak_ptr<SharedDevice>> open;
 };
 
 /// Drivers belong to the whole process. The list only grows, and has no lock that a child could inherit.
-std::atomic<const Start*> latest = nullptr;
+std::atomic<Start*> latest = nullptr;
+
+/// Two threads may note one start at once, so it takes the earliest, which never changes.
+Start* start_of(const CleavePlugin& plugin) {
+  Start* found = nullptr;
+  for (Start* start = latest; start != nullptr; start = start->earlier) {
+    if (start->plugin == &plugin) found = start;
+  }
+  return found;
+}
 
 }  // namespace
 
 DriverState driver_state(const CleavePlugin& plugin) {
-  for (const Start* start = latest; start != nullptr; start = start->earlier) {
-    if (start->plugin == &plugin)
-      return start->generation == fork_generation() ? DriverState::Started : DriverState::StartedBeforeFork;
-  }
-  return DriverState::Unstarted;
+  const Start* start = start_of(plugin);
+  if (start == nullptr) return DriverState::Unstarted;
+  return start->generation == fork_generation() ? DriverState::Started : DriverState::StartedBeforeFork;
 }
 
 bool has_inherited_a_driver() {
@@ -37,6 +50,17 @@ void note_driver_start(const CleavePlugin& plugin) {
   auto* start = new Start{&plugin, fork_generation(), latest};
   while (!latest.compare_exchange_weak(start->earlier, start)) {
   }
+}
+
+std::shared_ptr<SharedDevice> share_device(const CleavePlugin& plugin, int index, const DeviceInfo& info) {
+  if (driver_state(plugin) != DriverState::Started)
+    fail_run("{}: its driver was started before this process was forked, and does not survive that",
+             info.name);
+  Start& start = *start_of(plugin);
+  const std::lock_guard guard(start.mutex);
+  std::shared_ptr<SharedDevice> device = start.open[index].lock();
+  if (!device) start.open[index] = device = std::make_shared<SharedDevice>(plugin, index, info);
+  return device;
 }
 
 }  // namespace cleave::runtime

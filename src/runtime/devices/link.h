@@ -4,6 +4,7 @@
 #include <cstring>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "cleave/plugin.h"
 #include "runtime/devices/device.h"
@@ -57,6 +58,19 @@ class DeviceLink {
   DeviceInfo info_;
   std::recursive_mutex mutex_;
   CleaveDevice* device_ = nullptr;
+};
+
+class DevicePool;
+
+/// This is what the sessions on one device share. The link's lock guards it.
+struct SharedDevice {
+  SharedDevice(const CleavePlugin& plugin, int index, DeviceInfo info)
+      : link(plugin, index, std::move(info)) {}
+
+  DeviceLink link;
+  /// Each session has a part of the device's pool.
+  std::vector<DevicePool*> pools;
+  std::uint64_t block_count = 0;
 };
 
 }  // namespace cleave::runtime

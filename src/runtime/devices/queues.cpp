@@ -7,9 +7,19 @@
 namespace cleave::runtime {
 namespace {
 
-constexpr std::array<Lane, kLaneCount> kLanes = {Lane::Compute, Lane::Upload, Lane::Download};
-/// The host is never more than two such batches ahead.
-constexpr int kBatchSize = 256;
+/// Each lane usually waits for the next in this list, so a wait for one often shows that the rest have ended.
+constexpr std::array<Lane, kLaneCount> kLanes = {Lane::Download, Lane::Compute, Lane::Upload};
+/// The device may be idle while the host gathers a run, so a run is kept to some tens of microseconds of
+/// that.
+constexpr std::size_t kLongestRun = 64;
+/// The host is never more launches ahead than this. There is an event within each half of them, so that the
+/// device has work left when the host has waited.
+constexpr std::uint64_t kFurthestAhead = 512;
+constexpr std::uint64_t kWorkPerEvent = kFurthestAhead / 2 - kLongestRun;
+
+void advance(LaneProgress& progress, const LaneProgress& other) {
+  for (const Lane lane : kLanes) progress[lane] = std::max(progress[lane], other[lane]);
+}
 
 }  // namespace
 
@@ -25,79 +35,113 @@ DeviceQueues::DeviceQueues(DeviceLink& link) : link_(link) {
 Mark DeviceQueues::submit(const Work& work, FunctionRef<CleaveStatus(CleaveQueue*)> enqueue) {
   if (work.lane == Lane::Compute) keep_pace();
   const auto guard = link_.lock();
-  if (has_unmarked_work_) finish();
-  for (const DeviceBlock* block : work.reads) order_after(work.lane, block->written);
-  for (const DeviceBlock* block : work.writes) {
-    for (const Mark& use : block->used) order_after(work.lane, use);
-  }
+  // A copy on another lane is ordered first, so that its event can come before the launches that are held.
+  if (work.lane == Lane::Compute) flush();
+  order(work);
+  flush();
   const bool is_timed = work.timing != nullptr && link_.api().elapsed != nullptr;
-  const Mark begin = is_timed && !work.timing->begin_ ? record(work.lane, true) : nullptr;
-
-  has_unmarked_work_ = true;
+  const Event begin = is_timed && !work.timing->begin_ ? record(work.lane, true) : nullptr;
+  // Work that fails may have been queued in part, so it has its number either way.
+  const Mark mark = enter(work);
   link_.check(enqueue(queues_[work.lane].handle.get()));
-  Mark end = record(work.lane, is_timed);
-  has_unmarked_work_ = false;
-
+  if (is_timed) work.timing->end_ = record(work.lane, true);
   if (begin) work.timing->begin_ = begin;
-  if (is_timed) work.timing->end_ = end;
-  for (DeviceBlock* block : work.reads) block->used[work.lane] = end;
-  for (DeviceBlock* block : work.writes) block->written = block->used[work.lane] = end;
-  return end;
+  return mark;
 }
 
-bool DeviceQueues::has_ended(const Mark& mark) const {
+void DeviceQueues::launch(const Work& work, const CleaveLaunch& launch) {
+  if (work.timing != nullptr) {
+    submit(work, [&](CleaveQueue* queue) { return link_.call(&CleaveDeviceApi::launch, queue, &launch); });
+    return;
+  }
+  keep_pace();
   const auto guard = link_.lock();
-  return !mark || mark->number <= queues_[mark->lane].ended;
+  order(work);
+  held_.add(launch);
+  enter(work);
+  if (held_.size() >= kLongestRun) flush();
 }
 
-void DeviceQueues::wait(const Mark& mark) {
+void DeviceQueues::flush() {
+  const auto guard = link_.lock();
+  if (held_.size() == 0) return;
+  record_if_needed(Lane::Compute);
+  Queue& queue = queues_[Lane::Compute];
+  const CleaveStatus status = held_.hand_over(link_, queue.handle.get());
+  queue.needs_event = std::exchange(held_needs_event_, false);
+  if (status != CLEAVE_OK) ++lost_runs_;
+  link_.check(status);
+}
+
+void DeviceQueues::expect_wait(Mark mark) {
+  const auto guard = link_.lock();
+  Queue& queue = queues_[mark.lane];
+  if (mark.number <= queue.recorded) return;
+  (mark.number > handed_over(mark.lane) ? held_needs_event_ : queue.needs_event) = true;
+}
+
+void DeviceQueues::expect_wait(Lane lane) {
+  const auto guard = link_.lock();
+  expect_wait({lane, queues_[lane].latest});
+}
+
+bool DeviceQueues::has_ended(Mark mark) const {
+  const auto guard = link_.lock();
+  return mark.number <= ended_[mark.lane];
+}
+
+bool DeviceQueues::has_ended(const LaneProgress& work) const {
+  return std::ranges::all_of(kLanes, [&](Lane lane) { return has_ended({lane, work[lane]}); });
+}
+
+void DeviceQueues::wait(Mark mark) {
+  auto guard = link_.lock();
   if (has_ended(mark)) return;
-  ++waits_;
+  const Event event = event_after(mark);
   // The wait is done without the lock, so that other threads can go on queueing work.
-  link_.check(link_.call_unlocked(&CleaveDeviceApi::wait_event, mark->handle));
-  const auto guard = link_.lock();
-  std::uint64_t& ended = queues_[mark->lane].ended;
-  ended = std::max(ended, mark->number);
+  guard.unlock();
+  wait_for(event);
 }
 
 void DeviceQueues::finish() {
-  auto guard = link_.lock();
-  const bool was_unmarked = has_unmarked_work_;
-  ByLane<Mark> marks;
-  for (const Lane lane : kLanes) marks[lane] = was_unmarked ? record(lane) : queues_[lane].last;
-  // If some running work has no event, new work could not be ordered after it. The lock is then kept, so that
-  // none is queued.
-  if (!was_unmarked) guard.unlock();
-
   std::exception_ptr failure;
-  for (const Mark& mark : marks) {
+  const auto attempt = [&](const auto& action) {
     try {
-      wait(mark);
+      action();
     } catch (const Error&) {
       if (!failure) failure = std::current_exception();
     }
+  };
+  LaneProgress latest{};
+  {
+    const auto guard = link_.lock();
+    attempt([&] { flush(); });
+    for (const Lane lane : kLanes) latest[lane] = queues_[lane].latest;
   }
+  for (const Lane lane : kLanes) attempt([&] { wait({lane, latest[lane]}); });
   if (failure) std::rethrow_exception(failure);
-  if (was_unmarked) has_unmarked_work_ = false;
 }
 
 void DeviceQueues::drain() noexcept {
-  try {
-    finish();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next wait reports it.
+  // The first try may fail only because an event was refused, while the work goes on.
+  for (int tries = 0; tries < 2; ++tries) {
+    try {
+      return finish();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next wait or `lost_runs` reports it.
+    }
   }
 }
 
-DeviceTiming::Interval DeviceQueues::interval(const Mark& begin, const Mark& end) {
+DeviceTiming::Interval DeviceQueues::interval(const Event& begin, const Event& end) {
   const auto guard = link_.lock();
   if (!anchor_ || anchor_->number < end->number) {
     finish();
-    Mark anchor = record(Lane::Compute, true);
-    wait(anchor);
+    Event anchor = record(Lane::Compute, true);
+    wait_for(anchor);
     anchor_time_ = std::chrono::steady_clock::now();
     anchor_ = std::move(anchor);
   }
-  const auto since_begin = [&](const Mark& later) {
+  const auto since_begin = [&](const Event& later) {
     std::int64_t nanoseconds = 0;
     link_.require(&CleaveDeviceApi::elapsed, begin->handle, later->handle, &nanoseconds);
     return std::chrono::nanoseconds(nanoseconds);
@@ -107,30 +151,83 @@ DeviceTiming::Interval DeviceQueues::interval(const Mark& begin, const Mark& end
   return {begin->lane, start, start + since_begin(end)};
 }
 
+std::uint64_t DeviceQueues::handed_over(Lane lane) const {
+  return queues_[lane].latest - (lane == Lane::Compute ? held_.size() : 0);
+}
+
 /// Keeps the host from running far ahead. A loop with only a trip count reads nothing back, so OpenCL would
 /// accept its launches without end, and a timeout could not stop it.
 void DeviceQueues::keep_pace() {
   auto guard = link_.lock();
-  if (++batch_size_ < kBatchSize) return;
-  batch_size_ = 0;
-  const Mark earlier = std::exchange(batch_start_, queues_[Lane::Compute].last);
+  const Queue& queue = queues_[Lane::Compute];
+  if (handed_over(Lane::Compute) - queue.recorded >= kWorkPerEvent) record(Lane::Compute);
+  if (queue.latest - ended_[Lane::Compute] < kFurthestAhead) return;
+  const Mark oldest{Lane::Compute, queue.latest - kFurthestAhead + 1};
   guard.unlock();
-  wait(earlier);
+  wait(oldest);
 }
 
-Mark DeviceQueues::record(Lane lane, bool is_timed) {
-  CleaveEvent* event = nullptr;
+void DeviceQueues::order(const Work& work) {
+  record_if_needed(work.lane);
+  for (const DeviceBlock* block : work.reads) order_after(work.lane, block->written);
+  for (const DeviceBlock* block : work.writes) {
+    for (const Lane lane : kLanes) order_after(work.lane, {lane, block->used[lane]});
+  }
+}
+
+void DeviceQueues::order_after(Lane lane, Mark mark) {
+  Queue& queue = queues_[lane];
+  if (mark.lane == lane || mark.number <= std::max(ended_[mark.lane], queue.awaited[mark.lane])) return;
+  const Event event = event_after(mark);
+  link_.require(&CleaveDeviceApi::order_after, queue.handle.get(), event->handle);
+  advance(queue.awaited, event->covered);
+}
+
+Mark DeviceQueues::enter(const Work& work) {
+  const Mark mark{work.lane, ++queues_[work.lane].latest};
+  for (DeviceBlock* block : work.reads) block->used[work.lane] = mark.number;
+  for (DeviceBlock* block : work.writes) {
+    block->used[work.lane] = mark.number;
+    block->written = mark;
+  }
+  return mark;
+}
+
+/// The work must not be known to have ended.
+DeviceQueues::Event DeviceQueues::event_after(Mark mark) {
+  const std::deque<Event>& events = queues_[mark.lane].events;
+  const auto found = std::ranges::lower_bound(events, mark.number, {},
+                                              [&](const Event& event) { return event->covered[mark.lane]; });
+  if (found != events.end()) return *found;
+  if (mark.number > handed_over(mark.lane)) flush();
+  return record(mark.lane);
+}
+
+void DeviceQueues::record_if_needed(Lane lane) {
+  if (queues_[lane].needs_event) record(lane);
+}
+
+DeviceQueues::Event DeviceQueues::record(Lane lane, bool is_timed) {
+  Queue& queue = queues_[lane];
+  CleaveEvent* handle = nullptr;
   link_.require(is_timed ? &CleaveDeviceApi::record_timed_event : &CleaveDeviceApi::record_event,
-                queues_[lane].handle.get(), &event);
-  return queues_[lane].last = std::make_shared<const DeviceEvent>(link_, event, lane, ++event_count_);
+                queue.handle.get(), &handle);
+  LaneProgress covered = queue.awaited;
+  covered[lane] = queue.recorded = handed_over(lane);
+  queue.needs_event = false;
+  return queue.events.emplace_back(
+      std::make_shared<const DeviceEvent>(link_, handle, lane, ++event_count_, covered));
 }
 
-void DeviceQueues::order_after(Lane lane, const Mark& mark) {
-  if (!mark || mark->lane == lane || has_ended(mark)) return;
-  std::uint64_t& awaited = queues_[lane].awaited[mark->lane];
-  if (awaited >= mark->number) return;
-  link_.require(&CleaveDeviceApi::order_after, queues_[lane].handle.get(), mark->handle);
-  awaited = mark->number;
+void DeviceQueues::wait_for(const Event& event) {
+  ++waits_;
+  link_.check(link_.call_unlocked(&CleaveDeviceApi::wait_event, event->handle));
+  const auto guard = link_.lock();
+  advance(ended_, event->covered);
+  for (const Lane lane : kLanes) {
+    std::deque<Event>& events = queues_[lane].events;
+    while (!events.empty() && events.front()->covered[lane] <= ended_[lane]) events.pop_front();
+  }
 }
 
 }  // namespace cleave::runtime

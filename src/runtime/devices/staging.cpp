@@ -30,6 +30,7 @@ void Uploader::upload(DeviceRange to, const std::byte* from, DeviceTiming* timin
   for (std::int64_t done = 0; done < to.size; done += kPieceBytes) {
     const std::int64_t size = std::min(to.size - done, kPieceBytes);
     if (filled_ + size > kPieceBytes) {
+      queues_.expect_wait(ring_[current_].read);
       const std::size_t next = (current_ + 1) % ring_.size();
       queues_.wait(ring_[next].read);
       current_ = next;
@@ -59,8 +60,10 @@ Downloader::~Downloader() {
 void Downloader::add(DownloadJob& job, std::byte* to, DeviceRange from, DeviceTiming* timing) {
   for (std::int64_t done = 0; done < from.size; done += kPieceBytes) {
     const std::int64_t size = std::min(from.size - done, kPieceBytes);
-    if (job.pieces.empty() || job.pieces.back().filled + size > kPieceBytes)
+    if (job.pieces.empty() || job.pieces.back().filled + size > kPieceBytes) {
+      queues_.expect_wait(Lane::Download);  // The wait for the piece before must not include this one.
       job.pieces.push_back({take_memory()});
+    }
     DownloadJob::Piece& piece = job.pieces.back();
     std::byte* target = piece.memory ? piece.memory.get() + piece.filled : to + done;
     piece.parts.push_back({to + done, piece.filled, size});

@@ -1,6 +1,6 @@
 cleave_test(gpu USES driver testing PRIVATE ${CMAKE_DL_LIBS})
-if(TARGET cleave_nvrtc)
-  target_link_libraries(gpu_test PRIVATE cleave_nvrtc)
+if(TARGET cleave_cuda_headers)
+  target_link_libraries(gpu_test PRIVATE cleave_cuda_headers)
   target_compile_definitions(gpu_test PRIVATE CLEAVE_HAS_NVRTC)
   add_dependencies(gpu_test cuda_stand_in)
 endif()

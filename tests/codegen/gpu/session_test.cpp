@@ -54,6 +54,42 @@ TEST_F(StandInSessions, AValueGoesFromOneGpuToAnother) {
   EXPECT_EQ(routes, (std::vector<std::string>{"cpu cuda:1 1", "cuda:0 cpu 1"}));
 }
 
+/// Multiplies `x` by `w` four times over, in each of `trips` iterations.
+constexpr std::string_view kPowers = R"({"format": "cleave", "version": 1, "dialect": "onnx", "opset": 18,
+  "functions": {"main": {
+    "inputs": [{"name": "trips", "dtype": "int64", "shape": []}, {"name": "x", "dtype": "float32", "shape": [256, 64]},
+               {"name": "w", "dtype": "float32", "shape": [64, 64]}],
+    "nodes": [{"op": "loop", "inputs": ["trips", "", "x"], "state": ["i", "again", "s"], "outputs": ["y"],
+               "body": {"nodes": [{"op": "MatMul", "inputs": ["s", "w"], "outputs": ["a"]},
+                                  {"op": "MatMul", "inputs": ["a", "w"], "outputs": ["b"]},
+                                  {"op": "MatMul", "inputs": ["b", "w"], "outputs": ["c"]},
+                                  {"op": "MatMul", "inputs": ["c", "w"], "outputs": ["d"]}],
+                        "outputs": ["again", "d"]}}],
+    "outputs": ["y"]}}})";
+
+TEST_F(StandInSessions, ASteadyCallAllocatesNothingAndReplaysItsLoop) {
+  session::Session session =
+      driver::open_session(driver::load_model(folder.write("powers.json", kPowers)), options);
+  const auto call = [&](double start) {
+    // Each product adds 64 terms, and so doubles the elements.
+    const std::vector<Tensor> inputs = {Tensor::from_integers(DType::I64, {}, {8}),
+                                        Tensor::from_doubles(DType::F32, {256, 64}, {start}),
+                                        Tensor::from_doubles(DType::F32, {64, 64}, {1.0 / 32})};
+    EXPECT_TRUE(
+        are_close(session.run(inputs)[0], std::vector<double>(std::size_t{256} * 64, start * 0x1p32)));
+  };
+  for (const double start : {1, 2, 3, 4}) call(start);
+  const stand_in::Counts before = counts();
+  call(5);
+  EXPECT_EQ(counts().allocations, before.allocations);
+  EXPECT_EQ(counts().instantiated_graphs, before.instantiated_graphs);
+  EXPECT_EQ(counts().launches, before.launches);
+  // The 32 launches make two runs.
+  EXPECT_EQ(counts().graph_launches, before.graph_launches + 2);
+  // There is at most one after the uploads of each input, one before the download, and one after it.
+  EXPECT_LE(counts().recorded_events, before.recorded_events + 4);
+}
+
 TEST_F(StandInSessions, WhicheverCallIsRefusedNothingLeaksAndTheNextRunWorks) {
   int failures = 0;
   for (int spared = 0;; ++spared) {

@@ -23,6 +23,7 @@ class WithStandIn : public Base {
     if (counts == nullptr) return;
     set_memory(stand_in::kMemoryBytes);
     refuse_call(-1);
+    break_cublas(false);
   }
 
   template <typename Function>
@@ -34,6 +35,7 @@ class WithStandIn : public Base {
   void (*fail_next_kernel)() =
       preloaded<decltype(stand_in::stand_in_fail_next_kernel)>("stand_in_fail_next_kernel");
   bool (*refuse_call)(int) = preloaded<decltype(stand_in::stand_in_refuse_call)>("stand_in_refuse_call");
+  void (*break_cublas)(bool) = preloaded<decltype(stand_in::stand_in_break_cublas)>("stand_in_break_cublas");
 };
 
 /// Sets a variable of the environment for as long as it lives.

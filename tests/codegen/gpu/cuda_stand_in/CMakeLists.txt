@@ -1,28 +1,33 @@
 # Takes the place of libcuda.so.1 in any program that has it in LD_PRELOAD.
-if(NOT TARGET cleave_nvrtc)
+if(NOT TARGET cleave_cuda_headers)
   return()
 endif()
 
-add_library(cuda_stand_in SHARED driver.cpp host_module.cpp machine.cpp nvrtc.cpp)
-set_target_properties(cuda_stand_in PROPERTIES
-                      OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-lib)
-target_include_directories(cuda_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(cuda_stand_in PRIVATE cleave_nvrtc ${CMAKE_DL_LIBS})
-target_compile_definitions(cuda_stand_in PRIVATE
-                           HOST_COMPILER="${CMAKE_CXX_COMPILER}" NVRTC_LIBRARY="${CLEAVE_NVRTC}")
+# add_stand_in(TARGET NAME VERSION FOLDER SOURCE...)
+# Builds test-lib/FOLDER/libNAME.so.VERSION.
+function(add_stand_in target name version folder)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version} BUILD_RPATH $ORIGIN
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-lib${folder})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${target} PRIVATE cleave_cuda_headers ${CMAKE_DL_LIBS})
+endfunction()
 
-# The driver brings it along, so the plugin finds it loaded when it asks for cuBLAS by name.
-file(STRINGS ${CLEAVE_CUDA_INCLUDE}/cublas_api.h version REGEX "^#define CUBLAS_VER_MAJOR")
-string(REGEX MATCH "[0-9]+" version "${version}")
-add_library(cublas_stand_in SHARED cublas.cpp)
-set_target_properties(cublas_stand_in PROPERTIES
-                      OUTPUT_NAME cublas SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-lib)
-target_include_directories(cublas_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_include_directories(cublas_stand_in SYSTEM PRIVATE ${CLEAVE_CUDA_INCLUDE})
+add_library(stand_in_driver OBJECT cubins.cpp driver.cpp graphs.cpp host_module.cpp machine.cpp)
+target_include_directories(stand_in_driver PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(stand_in_driver PRIVATE cleave_cuda_headers)
+target_compile_definitions(stand_in_driver PRIVATE HOST_COMPILER="${CMAKE_CXX_COMPILER}")
+add_stand_in(nvrtc_stand_in nvrtc ${CLEAVE_CUDA_MAJOR} "" nvrtc.cpp)
+add_stand_in(cublas_stand_in cublas ${CLEAVE_CUDA_MAJOR} "" cublas.cpp)
 target_compile_options(cublas_stand_in PRIVATE -O2)
-target_link_libraries(cuda_stand_in PRIVATE cublas_stand_in)
+
+# This driver brings the other two along, so the plugin finds them loaded when it asks for them by name.
+add_stand_in(cuda_stand_in cuda 1 "" $<TARGET_OBJECTS:stand_in_driver>)
+target_link_libraries(cuda_stand_in PRIVATE cublas_stand_in nvrtc_stand_in)
 target_link_options(cuda_stand_in PRIVATE LINKER:--no-as-needed)
-set_target_properties(cuda_stand_in PROPERTIES BUILD_RPATH $ORIGIN)
+# These two are for tests/machines. One comes alone, and the other is for an earlier CUDA.
+add_stand_in(lone_cuda_stand_in cuda 1 /lone $<TARGET_OBJECTS:stand_in_driver>)
+add_stand_in(old_cuda_stand_in cuda 1 /old old_driver.cpp)
 
 # add_stand_in_test(NAME SUITE FILTER [ASSEMBLE] [CONFIGURATIONS name])
 # Runs part of a suite again with the stand-in. Without it, the same tests use a real GPU or are skipped.

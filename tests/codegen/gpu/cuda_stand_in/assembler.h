@@ -1,9 +1,9 @@
 #pragma once
 
-#include <nvrtc.h>
-
 #include <array>
 #include <string>
+
+#include "codegen/gpu/cuda_stand_in/real_nvrtc.h"
 
 namespace cleave::stand_in {
 
@@ -12,19 +12,20 @@ namespace cleave::stand_in {
 inline std::string assembly_faults(const std::string& source, const std::string& architecture) {
   int major = 0;
   int minor = 0;
-  nvrtcVersion(&major, &minor);
+  REAL_NVRTC(nvrtcVersion)(&major, &minor);
   if (architecture == "sm_120" && major < 13) return "";
 
   nvrtcProgram program = nullptr;
-  nvrtcCreateProgram(&program, source.c_str(), "test.cu", 0, nullptr, nullptr);
+  REAL_NVRTC(nvrtcCreateProgram)(&program, source.c_str(), "test.cu", 0, nullptr, nullptr);
   const std::string machine = "-arch=" + architecture;
   const std::array options = {machine.c_str(), "--fmad=false", "--ptxas-options=-v"};
-  const bool compiles = nvrtcCompileProgram(program, options.size(), options.data()) == NVRTC_SUCCESS;
+  const bool compiles =
+      REAL_NVRTC(nvrtcCompileProgram)(program, options.size(), options.data()) == NVRTC_SUCCESS;
   std::size_t size = 0;
-  nvrtcGetProgramLogSize(program, &size);
+  REAL_NVRTC(nvrtcGetProgramLogSize)(program, &size);
   std::string log(size, '\0');
-  nvrtcGetProgramLog(program, log.data());
-  nvrtcDestroyProgram(&program);
+  REAL_NVRTC(nvrtcGetProgramLog)(program, log.data());
+  REAL_NVRTC(nvrtcDestroyProgram)(&program);
   if (!compiles) return architecture + ": " + log;
 
   std::string faults;

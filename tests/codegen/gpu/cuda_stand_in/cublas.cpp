@@ -3,6 +3,7 @@
 #include <cublas_v2.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstdint>
 
@@ -95,11 +96,16 @@ void multiply(const Matrix& a, const Matrix& b, const Matrix& c, std::int64_t ba
   }
 }
 
+std::atomic<bool> cublas_is_broken = false;
+
 void check_context(cublasHandle_t handle) {
   if (handle->context != current_context()) violation("cuBLAS is called outside its handle's context");
 }
 
 }  // namespace
+
+void stand_in_break_cublas(bool is_broken) { cublas_is_broken = is_broken; }
+
 }  // namespace cleave::stand_in
 
 using namespace cleave::stand_in;
@@ -108,14 +114,16 @@ using namespace cleave::stand_in;
 // names.
 
 const char* cublasGetStatusName(cublasStatus_t status) {
-  return status == CUBLAS_STATUS_INVALID_VALUE   ? "CUBLAS_STATUS_INVALID_VALUE"
-         : status == CUBLAS_STATUS_NOT_SUPPORTED ? "CUBLAS_STATUS_NOT_SUPPORTED"
-                                                 : "CUBLAS_STATUS_EXECUTION_FAILED";
+  return status == CUBLAS_STATUS_INVALID_VALUE     ? "CUBLAS_STATUS_INVALID_VALUE"
+         : status == CUBLAS_STATUS_NOT_INITIALIZED ? "CUBLAS_STATUS_NOT_INITIALIZED"
+         : status == CUBLAS_STATUS_NOT_SUPPORTED   ? "CUBLAS_STATUS_NOT_SUPPORTED"
+                                                   : "CUBLAS_STATUS_EXECUTION_FAILED";
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   // The real one would quietly take the first GPU.
   if (current_context() == nullptr) violation("cuBLAS is started with no context");
+  if (cublas_is_broken) return CUBLAS_STATUS_NOT_INITIALIZED;
   *handle = new cublasContext{current_context()};
   count_library_handles(current_context(), 1);
   return CUBLAS_STATUS_SUCCESS;

@@ -59,6 +59,11 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
                    [&](CUctx_st&) { std::snprintf(name, size, "stand-in sm_%d", kArchitectures[device]); });
 }
 
+/// Each of a UUID's bytes is its GPU's architecture.
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  return on_device(device, [&](CUctx_st&) { std::memset(uuid, kArchitectures[device], sizeof *uuid); });
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
   const bool is_major = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
   if (!is_major && which != CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) return CUDA_ERROR_INVALID_VALUE;
@@ -90,6 +95,7 @@ CUresult cuCtxPushCurrent(CUcontext context) {
   const std::lock_guard lock(machine().mutex);
   if (context == nullptr || context->retains == 0) return CUDA_ERROR_INVALID_CONTEXT;
   current_contexts.push_back(context);
+  ++machine().counts.context_pushes;
   return CUDA_SUCCESS;
 }
 
@@ -108,6 +114,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
     *address = allocation->address();
     context.memory[*address] = allocation;
     context.used_bytes += size;
+    ++machine().counts.allocations;
     return CUDA_SUCCESS;
   });
 }
@@ -173,16 +180,14 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z,
                         unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void** arguments, void** extra) {
-  if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || shared_bytes != 0 || extra != nullptr) {
-    return CUDA_ERROR_NOT_SUPPORTED;
-  }
+  const CUDA_KERNEL_NODE_PARAMS launch{function, blocks,  grid_y,       grid_z,    threads,
+                                       block_y,  block_z, shared_bytes, arguments, extra};
   return on_stream(stream, [&](CUctx_st& context) {
-    if (!context.functions.contains(function) || function->module.expired()) return CUDA_ERROR_INVALID_HANDLE;
-    if (blocks == 0 || blocks >= 1U << 31 || threads == 0 || threads > function->kernel->largest_block) {
-      return CUDA_ERROR_INVALID_VALUE;
-    }
+    KernelCall call;
+    if (const CUresult fault = read_launch(context, launch, call)) return fault;
     if (is_refused()) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
-    return enqueue_kernel(context, stream, *function, blocks, threads, arguments);
+    ++machine().counts.launches;
+    return enqueue_kernel(context, stream, call);
   });
 }
 
@@ -211,8 +216,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  // Nothing can be queued on the default stream here.
-  if (stream == CU_STREAM_LEGACY) return in_context([](CUctx_st& context) { return context.error; });
+  count(&Counts::spinning_waits);
   return on_stream(stream, [&](CUctx_st& context) {
     stream->run_until(stream->queued());
     return context.error;
@@ -223,6 +227,7 @@ CUresult cuEventCreate(CUevent* event, unsigned flags) {
   return in_context([&](CUctx_st& context) {
     if (is_refused()) return CUDA_ERROR_OUT_OF_MEMORY;
     *event = enter(context.events, std::make_shared<CUevent_st>());
+    (*event)->blocks = (flags & CU_EVENT_BLOCKING_SYNC) != 0;
     if ((flags & CU_EVENT_DISABLE_TIMING) == 0)
       (*event)->time = std::make_shared<std::chrono::steady_clock::time_point>();
     return CUDA_SUCCESS;
@@ -232,11 +237,20 @@ CUresult cuEventCreate(CUevent* event, unsigned flags) {
 CUresult cuEventDestroy(CUevent event) { return destroy(&CUctx_st::events, event); }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
+  count(&Counts::recorded_events);
+  // Nothing can be queued on the default stream here, so the event has happened at once.
+  if (stream == CU_STREAM_LEGACY) {
+    return in_context([&](CUctx_st& context) {
+      if (!context.events.contains(event)) return CUDA_ERROR_INVALID_HANDLE;
+      event->stream = nullptr;
+      return CUDA_SUCCESS;
+    });
+  }
   return on_stream(stream, [&](CUctx_st& context) {
     if (!context.events.contains(event)) return CUDA_ERROR_INVALID_HANDLE;
     if (event->time)
       stream->pending.emplace_back([time = event->time] { *time = std::chrono::steady_clock::now(); });
-    *event = {context.streams[stream], stream->queued(), event->time};
+    *event = {context.streams[stream], stream->queued(), event->time, event->blocks};
     return CUDA_SUCCESS;
   });
 }
@@ -244,6 +258,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 CUresult cuEventSynchronize(CUevent event) {
   return in_context([&](CUctx_st& context) {
     if (!context.events.contains(event)) return CUDA_ERROR_INVALID_HANDLE;
+    if (!event->blocks) ++machine().counts.spinning_waits;
     event->wait();
     return context.error;
   });

@@ -171,7 +171,7 @@ HostModule::HostModule(const std::string& source) {
                               "' -std=c++20 -Og -U_FORTIFY_SOURCE -w -shared -fPIC -ffp-contract=off "
                               "-fsanitize-undefined-trap-on-error "
                               "-fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,bounds,"
-                              "float-cast-overflow module.cpp -o module.so";
+                              "float-cast-overflow -Wl,-Bsymbolic module.cpp -o module.so";
   if (!succeeds(command)) violation("cannot compile " + folder + "/module.cpp");
   library_ = dlopen((folder + "/module.so").c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library_ == nullptr) violation(dlerror());

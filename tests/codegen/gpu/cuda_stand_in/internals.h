@@ -31,6 +31,8 @@ CUresult enqueue_work(CUstream stream, const std::vector<Range>& ranges, std::fu
 /// For an object that must be gone before its context is.
 void count_library_handles(CUcontext context, int change);
 
+/// A cubin of the stand-in for NVRTC starts with this, its source and a zero.
+constexpr const char* kCubinMagic = "stand-in:";
 /// What a cubin from this process's NVRTC was compiled from.
 std::optional<std::string> source_of(const void* image);
 /// Does what CUDA_STAND_IN_ASSEMBLE asks.

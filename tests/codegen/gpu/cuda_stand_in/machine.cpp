@@ -1,5 +1,6 @@
 #include "codegen/gpu/cuda_stand_in/machine.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -72,19 +73,40 @@ CUresult enqueue_copy(CUstream stream, void* to, const void* from, std::size_t s
   });
 }
 
-CUresult enqueue_kernel(CUctx_st& context, CUstream stream, const CUfunc_st& function, unsigned blocks,
-                        unsigned threads, void** pointers) {
-  std::vector<std::int64_t> arguments;
-  std::vector<Range> ranges;
-  for (const bool is_pointer : function.kernel->is_pointer) {
-    std::memcpy(&arguments.emplace_back(), *pointers++, sizeof(std::int64_t));
-    if (is_pointer) ranges.push_back({static_cast<CUdeviceptr>(arguments.back()), 1});
+CUresult read_launch(const CUctx_st& context, const CUDA_KERNEL_NODE_PARAMS& launch, KernelCall& call) {
+  const std::array others = {launch.gridDimY, launch.gridDimZ, launch.blockDimY, launch.blockDimZ};
+  if (std::ranges::count(others, 0U) != 0 || (launch.kernelParams != nullptr && launch.extra != nullptr))
+    return CUDA_ERROR_INVALID_VALUE;
+  if (std::ranges::max(others) > 1 || launch.sharedMemBytes != 0 || launch.extra != nullptr)
+    return CUDA_ERROR_NOT_SUPPORTED;
+  if (!context.functions.contains(launch.func) || launch.func->module.expired())
+    return CUDA_ERROR_INVALID_HANDLE;
+  const HostKernel& kernel = *launch.func->kernel;
+  if (launch.gridDimX == 0 || launch.gridDimX >= 1U << 31 || launch.blockDimX == 0 ||
+      launch.blockDimX > kernel.largest_block ||
+      (launch.kernelParams == nullptr && !kernel.is_pointer.empty())) {
+    return CUDA_ERROR_INVALID_VALUE;
   }
-  return enqueue(context, stream, ranges, [=, &context] {
-    if (function.module.expired()) violation("a module was unloaded before its kernel ran");
+  call = {*launch.func, launch.gridDimX, launch.blockDimX,
+          std::vector<std::int64_t>(kernel.is_pointer.size())};
+  for (std::size_t i = 0; i < call.arguments.size(); ++i)
+    std::memcpy(&call.arguments[i], launch.kernelParams[i], sizeof(std::int64_t));
+  return CUDA_SUCCESS;
+}
+
+CUresult enqueue_kernel(CUctx_st& context, CUstream stream, const KernelCall& call) {
+  if (call.function.module.expired()) violation("a graph is launched after its module was unloaded");
+  std::vector<Range> ranges;
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    if (call.function.kernel->is_pointer[i])
+      ranges.push_back({static_cast<CUdeviceptr>(call.arguments[i]), 1});
+  }
+  return enqueue(context, stream, ranges, [call, &context] {
+    if (call.function.module.expired()) violation("a module was unloaded before its kernel ran");
     if (std::exchange(machine().fails_next_kernel, false)) context.error = CUDA_ERROR_LAUNCH_FAILED;
-    for (unsigned block = 0; block < blocks && context.error == CUDA_SUCCESS; ++block) {
-      if (!function.kernel->run_block(arguments.data(), block, threads)) violation("threads miss a barrier");
+    for (unsigned block = 0; block < call.blocks && context.error == CUDA_SUCCESS; ++block) {
+      if (!call.function.kernel->run_block(call.arguments.data(), block, call.threads))
+        violation("threads miss a barrier");
     }
   });
 }
@@ -101,7 +123,8 @@ std::shared_ptr<const HostModule> compile_for_host(const std::string& source) {
 
 void close(CUctx_st& context) {
   const bool is_empty = context.memory.empty() && context.pinned.empty() && context.streams.empty() &&
-                        context.events.empty() && context.modules.empty() && context.library_handles == 0;
+                        context.events.empty() && context.modules.empty() && context.library_handles == 0 &&
+                        context.graphs.empty() && context.executables.empty();
   if (context.error == CUDA_SUCCESS && !is_empty) violation("a context is closed with resources left in it");
   context = {};
 }
@@ -126,6 +149,7 @@ Counts stand_in_counts() {
   for (const CUctx_st& context : machine().contexts) {
     counts.used_bytes += context.used_bytes;
     counts.open_contexts += context.retains > 0 ? 1 : 0;
+    counts.live_graphs += static_cast<int>(context.executables.size());
   }
   return counts;
 }

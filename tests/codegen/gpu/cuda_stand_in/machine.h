@@ -64,8 +64,9 @@ CUresult enqueue_copy(CUstream stream, void* to, const void* from, std::size_t s
 
 /// Whether this call is the one that a test has asked to fail.
 bool is_refused();
-CUresult enqueue_kernel(CUctx_st& context, CUstream stream, const CUfunc_st& function, unsigned blocks,
-                        unsigned threads, void** pointers);
+/// Checks a launch as the driver does, and copies its arguments to `call`.
+CUresult read_launch(const CUctx_st& context, const CUDA_KERNEL_NODE_PARAMS& launch, KernelCall& call);
+CUresult enqueue_kernel(CUctx_st& context, CUstream stream, const KernelCall& call);
 std::shared_ptr<const HostModule> compile_for_host(const std::string& source);
 void close(CUctx_st& context);
 

@@ -10,6 +10,9 @@
 /// free, a copy out of bounds, a barrier that some threads miss, signed overflow in a kernel, and also a
 /// leak.
 ///
+/// Graphs take only kernel nodes. Nodes run in the last order that their edges allow, so a missing edge
+/// shows.
+///
 /// It has three GPUs: sm_90, sm_75, and sm_35, which is too old for NVRTC.
 ///
 /// With CUDA_STAND_IN_ASSEMBLE set to a list such as "sm_75 sm_120", each module must also compile for those,
@@ -23,9 +26,19 @@ struct Counts {
   int compilations;
   int products;
   int tf32_products;
+  int allocations;
+  int context_pushes;
+  int recorded_events;
+  /// These are the waits in which a real driver would keep a core busy.
+  int spinning_waits;
+  /// The first counts the calls of cuLaunchKernel, and not the kernels that graphs launch.
+  int launches;
+  int instantiated_graphs;
+  int graph_launches;
   /// Now, on all GPUs.
   std::size_t used_bytes;
   int open_contexts;
+  int live_graphs;
 };
 
 // Tests find these with dlsym, since the library is preloaded and not linked.
@@ -39,6 +52,8 @@ void stand_in_fail_next_kernel();
 /// resources, and does no other harm. A negative number spares all. Gives whether an earlier such failure was
 /// still to come.
 bool stand_in_refuse_call(int spared);
+/// Says whether cuBLAS fails to start from now on.
+void stand_in_break_cublas(bool is_broken);
 }
 
 }  // namespace cleave::stand_in

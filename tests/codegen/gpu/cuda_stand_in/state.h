@@ -37,6 +37,7 @@ struct CUevent_st {
   std::size_t position = 0;
   /// Null if it keeps no time.
   std::shared_ptr<std::chrono::steady_clock::time_point> time;
+  bool blocks = false;
 
   void wait() const {
     if (stream != nullptr) stream->run_until(position);
@@ -50,6 +51,34 @@ struct CUfunc_st {
 
 struct CUmod_st {
   std::shared_ptr<const cleave::stand_in::HostModule> code;
+};
+
+namespace cleave::stand_in {
+
+/// This is a launch with a copy of its arguments.
+struct KernelCall {
+  CUfunc_st function;
+  unsigned blocks = 0;
+  unsigned threads = 0;
+  std::vector<std::int64_t> arguments;
+};
+
+}  // namespace cleave::stand_in
+
+struct CUgraphNode_st {
+  cleave::stand_in::KernelCall call;
+  std::vector<CUgraphNode> dependencies;
+};
+
+struct CUgraph_st {
+  std::vector<std::unique_ptr<CUgraphNode_st>> nodes;
+};
+
+struct CUgraphExec_st {
+  /// These are in the order in which they run.
+  std::vector<cleave::stand_in::KernelCall> calls;
+  /// This is the end of its latest launch, which the next must wait for on any stream.
+  CUevent_st end;
 };
 
 namespace cleave::stand_in {
@@ -112,4 +141,6 @@ struct CUctx_st {
   cleave::stand_in::Registry<CUevent_st> events;
   cleave::stand_in::Registry<CUmod_st> modules;
   cleave::stand_in::Registry<CUfunc_st> functions;
+  cleave::stand_in::Registry<CUgraph_st> graphs;
+  cleave::stand_in::Registry<CUgraphExec_st> executables;
 };
