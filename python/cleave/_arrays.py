@@ -71,11 +71,21 @@ def _capsule(value: Any, writable: bool) -> Any:
     # cleave waits for that stream, so the producer must put its work before it.
     is_cuda = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _CUDA
     stream = {"stream": _DEFAULT_STREAM} if is_cuda else {}
-    try:
-        # Only a versioned capsule can say that it is read-only.
-        return value.__dlpack__(max_version=_DLPACK_VERSION, **stream)
-    except TypeError:
-        return value.__dlpack__(**stream)
+    with on_its_gpu(value):
+        try:
+            # Only a versioned capsule can say that it is read-only.
+            return value.__dlpack__(max_version=_DLPACK_VERSION, **stream)
+        except TypeError:
+            return value.__dlpack__(**stream)
+
+
+def on_its_gpu(value: Any) -> contextlib.AbstractContextManager[Any]:
+    """PyTorch exports a tensor only while its GPU is the current one."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor) or not value.is_cuda:
+        return contextlib.nullcontext()
+    switch: contextlib.AbstractContextManager[Any] = torch.cuda.device(value.device)
+    return switch
 
 
 def _says_read_only(value: Any) -> bool:

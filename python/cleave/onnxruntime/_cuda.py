@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cleave._arrays import Array
+from cleave._arrays import Array, on_its_gpu
 from cleave.onnxruntime._errors import Misuse
 
 DLPACK_CUDA = 2
@@ -71,7 +71,8 @@ class DeviceArray:
     @staticmethod
     def from_dlpack(tensor: Any) -> DeviceArray:
         """Shares a tensor's memory. NumPy reads its layout from a capsule that claims to be the host's."""
-        capsule = tensor.__dlpack__()
+        with on_its_gpu(tensor):
+            capsule = tensor.__dlpack__()
         head = _TensorHead.from_address(_capsule_pointer(capsule, b"dltensor"))
         device_id, head.device_type, head.device_id = head.device_id, 1, 0
         layout = np.from_dlpack(_Capsule(capsule))
