@@ -1,4 +1,4 @@
-"""Runs the kernel tests and the cases on a GPU, and times the workloads beside ONNX Runtime and PyTorch.
+"""Runs the kernel tests and the cases on a GPU, and times the workloads and the downloaded models beside peers.
 
 On a device that only stands in for a GPU it does the same work, and shows no time.
 """
@@ -30,11 +30,10 @@ class Bench:
 
 
 def environment(build: Path) -> dict[str, str]:
-    """For cleave's programs. NVRTC and cuBLAS may come from a toolkit, or from the packages that PyTorch installs."""
-    toolkit = Path(os.environ.get("CUDA_PATH", "/usr/local/cuda"))
-    folders = [build / "kit-lib", os.environ.get("LD_LIBRARY_PATH"), toolkit / "lib64"]
-    folders += [folder for path in sys.path for folder in sorted(Path(path).resolve().glob("nvidia/*/lib"))]
-    changes = {"LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder)}
+    """For cleave's programs. They find NVIDIA's pip packages themselves, but do not know which Python this is."""
+    folders = [build / "kit-lib", os.environ.get("LD_LIBRARY_PATH")]
+    changes = {"LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder),
+               "PYTHONPATH": ":".join(sys.path)}
     if cases := os.environ.get("CLEAVE_CASES"):
         changes["CLEAVE_CASES"] = ":".join(str(Path(folder).resolve()) for folder in cases.split(":"))
     return {**os.environ, **changes}
@@ -87,10 +86,10 @@ def call(command: list[Any], env: dict[str, str], limit: float) -> Result:
         return {"error": "failed", "reason": lines[-1]}
 
 
-def time_cleave(bench: Bench, case: Path, device: str) -> Result:
+def time_cleave(bench: Bench, case: Path, device: str, tolerance: list[str]) -> Result:
     cleave, env = bench.build / "bin/cleave", environment(bench.build)
-    job = [case / "model.onnx", "--inputs", case / "in_0.npz", "-d", device, "--json"]
-    verdict = call([cleave, "verify", *job, "--expect", case / "out_0.npz"], env, bench.limit)
+    job = [next(case.glob("model*")), "--inputs", case / "in_0.npz", "-d", device, "--json"]
+    verdict = call([cleave, "verify", *job, "--expect", case / "out_0.npz", *tolerance], env, bench.limit)
     if "match" not in verdict:
         return verdict
     if not verdict["match"]:
@@ -105,8 +104,9 @@ def time_peer(bench: Bench, case: Path, peer: str) -> Result:
                  str(bench.seconds)], env, bench.limit)
 
 
-def time_workload(bench: Bench, case: Path, peers: list[str]) -> dict[str, Result]:
-    results = {device: time_cleave(bench, case, device) for device in ("cpu", bench.device, "auto")}
+def time_workload(bench: Bench, case: Path, peers: list[str], atol: float | None = None) -> dict[str, Result]:
+    tolerance = ["--atol", str(atol)] if atol else []
+    results = {device: time_cleave(bench, case, device, tolerance) for device in ("cpu", bench.device, "auto")}
     results |= {peer: time_peer(bench, case, peer) for peer in peers}
     kept = ("error", "reason", "median_us") if bench.is_gpu else ("error", "reason")
     return {engine: {"right": "error" not in result} | {key: result[key] for key in kept if key in result}
@@ -116,7 +116,12 @@ def time_workload(bench: Bench, case: Path, peers: list[str]) -> dict[str, Resul
 def print_row(name: str, results: dict[str, Result]) -> None:
     cells = [f"{r['median_us']:.1f}" if "median_us" in r else r.get("error", "right") for r in results.values()]
     reasons = [f"\n  {engine}: {r['reason']}" for engine, r in results.items() if "reason" in r]
-    print(f"{name:14}" + "".join(f"{cell:>14}" for cell in cells) + "".join(reasons), flush=True)
+    print(f"{name:16}" + "".join(f"{cell:>14}" for cell in cells) + "".join(reasons), flush=True)
+
+
+def print_heading(bench: Bench, peers: list[str]) -> None:
+    title = "microseconds" if bench.is_gpu else "not timed"
+    print(f"\n{title:16}" + "".join(f"{engine:>14}" for engine in ["cpu", bench.device, "auto", *peers]))
 
 
 def time_workloads(bench: Bench, names: list[str], peers: list[str], scratch: Path) -> dict[str, dict[str, Result]]:
@@ -126,8 +131,7 @@ def time_workloads(bench: Bench, names: list[str], peers: list[str], scratch: Pa
         print(f"The workloads cannot be written: {made.stderr.strip().splitlines()[-1]}\n"
               "They need numpy, onnx and onnxruntime or onnxruntime-gpu. PYTHON names the interpreter.")
         return {}
-    title = "microseconds" if bench.is_gpu else "not timed"
-    print(f"\n{title:14}" + "".join(f"{engine:>14}" for engine in ["cpu", bench.device, "auto", *peers]))
+    print_heading(bench, peers)
     rows = {}
     for name in made.stdout.split():
         rows[name] = time_workload(bench, scratch / name, peers)
@@ -135,12 +139,39 @@ def time_workloads(bench: Bench, names: list[str], peers: list[str], scratch: Pa
     return rows
 
 
+def time_models(bench: Bench, names: list[str], peers: list[str], scratch: Path) -> dict[str, dict[str, Result]] | None:
+    """Has a row for each downloaded model that is found. It is None if their cases cannot be written."""
+    made = call([sys.executable, ROOT / "bench/gpu_models.py", scratch, *names], dict(os.environ), 10 * bench.limit)
+    if "error" in made:
+        print(f"The cases of the downloaded models cannot be written: {made['reason']}")
+        return None
+    found = {name: atol for name, atol in made.items() if atol is not None}
+    # Only ONNX Runtime can run these files, and it has no token loop to run a folder with.
+    peers = [peer for peer in peers if peer == "ort"]
+    if found:
+        print_heading(bench, peers)
+    rows = {}
+    for name, atol in found.items():
+        case = scratch / name
+        rows[name] = time_workload(bench, case, peers if (case / "model.onnx").exists() else [], atol)
+        print_row(name, rows[name])
+    if absent := [name for name in made if name not in found]:
+        print(f"These models are not in Hugging Face's cache, or huggingface_hub is missing: {', '.join(absent)}")
+    return rows
+
+
+def are_right(rows: dict[str, dict[str, Result]]) -> bool:
+    return all(result["right"] for row in rows.values() for engine, result in row.items() if engine not in PEERS)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--device", choices=["cuda", "opencl"], help="its device 0 is used (default: the first GPU)")
-    parser.add_argument("--only", choices=["tests", "workloads"])
+    parser.add_argument("--only", choices=["tests", "workloads", "models"])
     parser.add_argument("--workloads", nargs="+", default=[], metavar="NAME", help="of bench/make.py (default: all)")
+    parser.add_argument("--models", nargs="+", default=[], metavar="NAME",
+                        help="of bench/gpu_models.py (default: all that are downloaded)")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS[:2]), help="(default: ort torch)")
     parser.add_argument("--seconds", type=float, default=1, help="to time each engine for (default: 1)")
     parser.add_argument("--limit", type=float, default=120, help="seconds that one may take in all (default: 120)")
@@ -159,15 +190,19 @@ def main() -> None:
     report: dict[str, Any] = {"device": bench.device, "description": device["description"], "gpu": is_gpu}
     is_right = True
     with tempfile.TemporaryDirectory() as folder:
-        if args.only != "workloads":
+        if args.only in (None, "tests"):
             kind = bench.device.split(":")[0]
             report["tests"] = {suite: run_suite(args.build, suite, pattern, Path(folder))
                                for suite, pattern in (("gpu", f"*/{kind}"), ("cases", f"*_on_{kind}"))}
             is_right = all(suite["right"] for suite in report["tests"].values())
-        if args.only != "tests":
+        if args.only in (None, "workloads"):
             rows = report["workloads"] = time_workloads(bench, args.workloads, args.peers, Path(folder))
-            ours = [result for row in rows.values() for engine, result in row.items() if engine not in PEERS]
-            is_right = is_right and bool(ours) and not any("error" in result for result in ours)
+            is_right = is_right and bool(rows) and are_right(rows)
+        if args.only in (None, "models"):
+            models = report["models"] = time_models(bench, args.models, args.peers, Path(folder))
+            # Finding none is a failure only where they were asked for.
+            fewest = max(len(set(args.models)), args.only == "models")
+            is_right = is_right and models is not None and len(models) >= fewest and are_right(models)
     if args.json:
         args.json.write_text(json.dumps(report, indent=2) + "\n")
     sys.exit(0 if is_right else 1)
