@@ -71,7 +71,7 @@ class DeviceOps : public testing::TestWithParam<std::string> {
   }
 
   std::int64_t launches() const {
-    for (const session::Stats::Launches& each : session->stats().launches) {
+    for (const auto& each : session->stats().launches) {
       if (each.device != "cpu") return each.count;
     }
     return 0;
