@@ -5,7 +5,6 @@ import subprocess
 import tempfile
 import unittest
 import warnings
-import warnings
 from pathlib import Path
 
 import cleave

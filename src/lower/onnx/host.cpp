@@ -19,11 +19,13 @@ Exprs call_routine(const Site& s, std::string_view name, const Exprs& operands,
   return call(s.builder, runtime::routines::find(name).value(), operands, types, std::move(symbols));
 }
 
-/// Whether a routine that has kernels should use them. One on a constant is left to be folded.
+/// Whether a routine that has kernels should use them. One on constants is left to be folded, and one on
+/// sizes stays on the host, which has them.
 bool uses_kernels(const Site& s, const Exprs& operands) {
   const auto is_constant = [](Expr operand) { return constant_of(operand).has_value(); };
+  const auto is_of_sizes = [&](Expr operand) { return s.builder.known(operand.id()).contents.has_value(); };
   return s.builder.source.device != ir::kHost && !is_narrow(operands[0].dtype()) &&
-         !std::ranges::all_of(operands, is_constant);
+         !is_of_sizes(operands[0]) && !std::ranges::all_of(operands, is_constant);
 }
 
 /// Calls a routine on the node's own device. passes/fusion/routine_kernels.h says what it asks of the

@@ -142,6 +142,12 @@ TEST_P(DeviceOps, CumSumTakesItsAxisFromTheCall) {
   EXPECT_TRUE(mentions(failure_of([&] { check({x, longs({}, {2})}); }), {"axis 2 is out of range"}));
 }
 
+TEST_P(DeviceOps, CumSumOfSizesStaysOnTheHost) {
+  open({input("x", "float32", R"(["m", "n"])")}, {constant("axis", "int64", "0")},
+       {op("sizes = Shape x"), op("y = CumSum sizes axis")}, "y");
+  for (const Extents& shape : {Extents{2, 3}, {4, 5}}) EXPECT_EQ(check({fractions(shape)}), 0);
+}
+
 TEST_P(DeviceOps, ALongCumSumOfHalvesIsRoundedOnce) {
   open({input("x", "float16", R"(["n"])")}, {constant("axis", "int64", "0")}, {op("y = CumSum x axis")}, "y");
   for (const std::int64_t n : {4097, 4161, 300'000})

@@ -69,6 +69,7 @@ std::optional<Recipe> sorted_scatter(const kernel::Kernel& kernel) {
   const kernel::Axis rank = bench.add_axis(count);
   const Dim point = bench.lookup(bench.load(order, row_start + rank.index), count);
   std::vector<Dim> extents;
+  extents.reserve(ordered.size());
   for (const kernel::Axis& axis : ordered) extents.push_back(axis.extent);
   const std::vector<Dim> indices = bench.unflatten(point, extents);
   bench.kernel.segments = {rank.index, bench.load(places, row_start + point)};
