@@ -77,7 +77,9 @@ class Inference {
       const auto set = [&](Order order) { orders_[instruction.results[0]] = std::move(order); };
       match(
           instruction.op, [&](const ir::Map&) { set(preferred(operands)); },
-          [&](const ir::Concat&) { set(preferred(operands)); },
+          [&](const ir::Concat& concat) {
+            set(extends_an_input(concat, operands[0]) ? orders_[operands[0]] : preferred(operands));
+          },
           [&](const ir::Pad&) { set(orders_[operands[0]]); },
           [&](const ir::Scatter&) { set(orders_[operands[0]]); },
           [&](const ir::Gather&) {
@@ -92,6 +94,12 @@ class Inference {
           [](const auto&) {});
       for (const ValueId result : instruction.results) pin_if_cache(result);
     }
+  }
+
+  /// An input of open length that is extended, such as a cache that the caller passes, is most of the result.
+  bool extends_an_input(const ir::Concat& concat, ValueId first) const {
+    return std::ranges::count(function_.body.parameters, first) != 0 &&
+           !function_.type(first).shape[concat.axis].is_constant();
   }
 
   /// The scores of one token are computed in the order of its cache, which is then read once, from start to
@@ -158,6 +166,8 @@ class Inference {
   void infer_if(const Instruction& branch) {
     for (const ir::Block& block : branch.blocks) infer(block);
     for (std::size_t i = 0; i < branch.results.size(); ++i) {
+      // A result of the function is row-major in the end, and each side can best make it so itself.
+      if (std::ranges::count(function_.body.results, branch.results[i]) != 0) continue;
       orders_[branch.results[i]] =
           preferred(std::array{branch.blocks[0].results[i], branch.blocks[1].results[i]});
     }

@@ -35,6 +35,15 @@ TEST(Fusion, NormalisationIsOneKernel) {
   EXPECT_EQ(kernel_count(sketch), 1);
 }
 
+TEST(Fusion, ArithmeticThatRoundsTo16BitsIsNotDoneThreeTimes) {
+  for (const DType dtype : {DType::F32, DType::F16}) {
+    Sketch sketch;
+    const Expr x = sketch.input({12, 40}, dtype) + sketch.input({12, 40}, dtype);
+    sketch.finish({(x - reduce(ReduceOp::Min, x, {1}, true)) * reduce(ReduceOp::Max, x, {1}, true)});
+    EXPECT_EQ(kernel_count(sketch), dtype == DType::F16 ? 2 : 1);
+  }
+}
+
 TEST(Fusion, AProductTakesItsTailButNotItsHead) {
   Sketch sketch;
   const Expr x = sketch.input({9, 20});
@@ -75,6 +84,19 @@ TEST(Layout, ChannelsStayLastAcrossABranch) {
   const Expr second = if_else(flag, [&] { return Exprs{layer(first)}; }, [&] { return Exprs{first}; })[0];
   sketch.finish({sum(second, {2, 3})});
   EXPECT_EQ(kernel_count(sketch), 3);
+}
+
+TEST(Layout, ACacheThatTheCallerPassesIsCopiedOnce) {
+  for (const int taken : {0, 1}) {
+    Sketch sketch({5, 2});
+    const Expr flag = sketch.input(Tensor::from_integers(DType::Bool, {}, {taken}));
+    const Expr past = sketch.input({3, Symbol{0}, 8});
+    const Expr fresh = transpose(sketch.input({Symbol{1}, 3, 8}), {1, 0, 2});
+    sketch.finish(
+        if_else(flag, [&] { return Exprs{concat({past, fresh}, 1)}; }, [&] { return Exprs{-fresh}; }));
+    // Two write the parts of the Concat, and one is the other side's.
+    EXPECT_EQ(kernel_count(sketch), 3);
+  }
 }
 
 TEST(Layout, AConvolutionWithOneFilterReadsItsChannelsWhereTheyLie) {

@@ -27,6 +27,17 @@ TEST(Products, TilesCoverRaggedEdges) {
   }
 }
 
+TEST(Products, OneRowReadsEveryTermOfLargeWeights) {
+  // Such weights are read in two or four streams. These depths leave a rest, and the last takes two runs.
+  for (const auto& [depth, columns] : {std::array{513, 200}, {1027, 80}, {4999, 16}}) {
+    Sketch sketch({1});
+    const Expr weights = sketch.weights({depth, columns});
+    sketch.finish(
+        {matmul(sketch.input({1, depth}), weights), matmul(sketch.input({Symbol{0}, depth}), weights)});
+    EXPECT_TRUE(sketch.matches_interpreter()) << depth;
+  }
+}
+
 TEST(Products, BatchedAndSharedWeightsDoNotShareAKernel) {
   Sketch sketch;
   const Expr x = sketch.input({2, 48, 64});

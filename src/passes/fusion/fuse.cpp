@@ -327,11 +327,14 @@ class Fuser {
            std::ranges::all_of(readers.reads, [&](const Read& read) { return can_join(instruction, read); });
   }
 
-  static int repeats_allowed(const Instruction& instruction) {
+  int repeats_allowed(const Instruction& instruction) const {
     const auto* map = instruction.as<ir::Map>();
     const bool cheap = map != nullptr && !is_transcendental(map->op) && map->op != ir::ScalarOp::Div &&
                        map->op != ir::ScalarOp::Rem && map->op != ir::ScalarOp::Sqrt;
-    return cheap ? kMostRepeats : 1;
+    // On the CPU, rounding a result to 16 bits costs several times the arithmetic.
+    const DType type = function_.type(instruction.results[0]).dtype;
+    const bool rounds = instruction.device == ir::kHost && type != compute_type(type);
+    return !cheap ? 1 : rounds ? 2 : kMostRepeats;
   }
 
   bool can_join(const Instruction& instruction, const Read& read) const {

@@ -14,6 +14,9 @@ struct TermLoops {
   const Panel& panel;
   std::int64_t most_unrolled = 2;
   std::optional<TileRuns> runs;
+  /// The steps that go together lie in as many distant parts of the axis. The processor then prefetches
+  /// several streams, which is faster than one, and faster than with prefetch instructions.
+  bool in_streams = false;
 
   void emit(std::span<const kernel::Axis> axes, const Scope& scope, Step step) const {
     if (axes.empty()) return step(scope);
@@ -29,6 +32,13 @@ struct TermLoops {
     const std::int64_t rest = !count ? 0 : *count <= 2 * unroll ? *count : *count % unroll;
     const Val looped = extent - code.integer(rest);
     const auto emit_steps = [&](Val first, Val end) {
+      if (in_streams) {
+        const Val part = quotient(end - first, code.integer(unroll));
+        code.loop(first, first + part, 1, [&](Val index) {
+          for (std::int64_t i = 0; i < unroll; ++i) inner(index + part * code.integer(i));
+        });
+        return;
+      }
       code.loop(first, end, unroll, [&](Val index) {
         for (std::int64_t i = 0; i < unroll; ++i) inner(index + code.integer(i));
         panel.advance(unroll);
@@ -66,6 +76,16 @@ int count_parts(std::int64_t registers, const kernel::Axis& innermost) {
   return parts;
 }
 
+/// Whether one row would do little but read long runs of weights that no cache holds.
+bool waits_for_memory(const TiledKernel& tiled) {
+  constexpr std::int64_t kLongRunBytes = 16 << 10;
+  const Tiling& tiling = tiled.tiling;
+  const std::int64_t step_bytes =
+      tiling.width() * size_of(tiled.kernel.buffers[tiled.load(tiling.vectors.load).buffer]);
+  return tiling.prefetches && tiling.vectors.value == tiling.vectors.load &&
+         is_nonnegative((tiled.terms().back().extent * step_bytes) - kLongRunBytes);
+}
+
 Val scalar_of(const TiledKernel& tiled, const Scope& row, Pointer start, const Scope& point) {
   const auto [value, load] = tiled.tiling.scalars;
   const Val stored = tiled.code.load(start, tiled.evaluator.number(tiled.along_terms(load), point));
@@ -94,6 +114,7 @@ Tile sum_products(const TiledKernel& tiled, std::span<const Scope> rows, const P
     }
   }
   TermLoops loops{tiled, panel, std::max<std::int64_t>(std::ssize(parts), 2)};
+  loops.in_streams = rows.size() == 1 && waits_for_memory(tiled);
   if (const Dim terms = extent_of(tiled.terms()); kernel::needs_runs(type, terms, kernel::kProductRun))
     loops.runs.emplace(std::move(all), tiled.evaluator.number(terms, rows[0]));
 
