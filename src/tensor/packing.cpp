@@ -46,8 +46,8 @@ void for_each_place(const Packing& packing, const Action& action) {
 }
 
 template <typename T>
-T flipped_if(bool flips, T element) {
-  if constexpr (sizeof(T) == 1 && std::is_integral_v<T>) return static_cast<T>(element ^ (flips ? 0x80 : 0));
+T shifted(T element, int by) {
+  if constexpr (sizeof(T) == 1 && std::is_integral_v<T>) return static_cast<T>(element + by);
   return element;
 }
 
@@ -78,8 +78,8 @@ Tensor pack(const Tensor& plain, const Packing& packing) {
   Tensor packed(plain.dtype(), {size});
   dispatch(plain.dtype(), [&]<typename T>(T) {
     T* to = packed.elements<T>().data();
-    for_each_place(packing, [&, from = plain.elements<T>().data(), flips = packing.flips_top_bit](
-                                std::int64_t at) { *to++ = flipped_if(flips, from[at]); });
+    for_each_place(packing, [&, from = plain.elements<T>().data(),
+                             by = -packing.subtracted](std::int64_t at) { *to++ = shifted(from[at], by); });
   });
   return packed;
 }
@@ -87,8 +87,9 @@ Tensor pack(const Tensor& plain, const Packing& packing) {
 void unpack(const Tensor& packed, const Packing& packing, Tensor& plain) {
   dispatch(plain.dtype(), [&]<typename T>(T) {
     const T* from = packed.elements<T>().data();
-    for_each_place(packing, [&, to = plain.elements<T>().data(), flips = packing.flips_top_bit](
-                                std::int64_t at) { to[at] = flipped_if(flips, *from++); });
+    for_each_place(packing, [&, to = plain.elements<T>().data(), by = packing.subtracted](std::int64_t at) {
+      to[at] = shifted(*from++, by);
+    });
   });
 }
 

@@ -33,8 +33,8 @@ struct Packing {
   /// depth is cut into runs, and each run's last group is filled by repeating its last element.
   std::int64_t group = 1;
   std::int64_t run = 1;
-  /// The elements are bytes, and the packed form holds each with its top bit flipped.
-  bool flips_top_bit = false;
+  /// If the elements are bytes, the packed form holds each less this, wrapped around.
+  int subtracted = 0;
 
   std::int64_t panel_count() const { return (columns.extent + panel_width - 1) / panel_width; }
   /// The number of elements in a panel.

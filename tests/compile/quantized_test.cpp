@@ -92,6 +92,26 @@ TEST(IntegerProducts, SumPairsIn16BitsOnlyIfTheWeightsCannotSaturateThem) {
   }
 }
 
+TEST(IntegerProducts, UnsignedWeightsOf7BitsCannotSaturateEither) {
+  for (const std::int64_t largest : {127, 128, 129}) {
+    Sketch sketch;
+    std::vector<std::int64_t> codes(kDepth * kColumns);
+    for (std::int64_t& code : codes) code = sketch.random() % 2 == 0 ? 0 : largest;
+    const Expr a = sketch.input(Tensor::from_integers(DType::U8, {21, kDepth}, {255}));
+    const Expr b =
+        sketch.builder.constant(as_weight(Tensor::from_integers(DType::U8, {kDepth, kColumns}, codes)));
+    sketch.finish({lower::integer_matmul(a, std::nullopt, b, std::nullopt)});
+    EXPECT_EQ(assembly_for(sketch, "x86_64-linux-gnu", "haswell").find("vpmaddubsw") != std::string::npos,
+              largest <= 128);
+    const std::vector<std::int64_t> sums = sketch.run()[0].to_integers();
+    for (std::int64_t column = 0; column < kColumns; ++column) {
+      std::int64_t want = 0;
+      for (std::int64_t term = 0; term < kDepth; ++term) want += 255 * codes[(term * kColumns) + column];
+      ASSERT_EQ(sums[column], want) << largest;
+    }
+  }
+}
+
 TEST(IntegerProducts, MatchTheInterpreterWhenPlannedForWideVectors) {
   codegen::cpu::Target target = codegen::cpu::host_target();
   target.vector_bytes = 64;

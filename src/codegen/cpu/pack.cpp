@@ -109,9 +109,9 @@ void Packer::pack_panels(Schedule& schedule, Tiling& tiling, runtime::Launch& la
     depth.back().extent = line_steps * kDotTerms;
     load_at(0).offset = dense_offset(depth) * tiling.width();
   }
-  if (tiling.flip != kernel::kNoExpr) {
-    packings[0].flips_top_bit = true;
-    kernel.exprs[tiling.flip].node = kernel::Apply{ir::ScalarOp::Cast, {tiling.vectors.load}};
+  if (tiling.centring != kernel::kNoExpr) {
+    packings[0].subtracted = tiling.middle;
+    kernel.exprs[tiling.centring].node = kernel::Apply{ir::ScalarOp::Cast, {tiling.vectors.load}};
   }
   for (std::size_t i = 0; i < tiling.packed.size(); ++i) {
     redirect(kernel, load_at(i), launch, packings[i]);

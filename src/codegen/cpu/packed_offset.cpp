@@ -46,7 +46,7 @@ std::optional<Dim> take_coordinate(Dim& rest, const Packing::Loop& loop, const I
 }  // namespace
 
 std::optional<Dim> packed_offset(const kernel::Kernel& kernel, const Dim& offset, const Packing& packing) {
-  if (packing.group != 1 || packing.flips_top_bit) return std::nullopt;
+  if (packing.group != 1 || packing.subtracted != 0) return std::nullopt;
   std::vector<Packing::Loop> loops = packing.outer;
   loops.insert(loops.end(), packing.depth.begin(), packing.depth.end());
   loops.push_back(packing.columns);

@@ -31,7 +31,6 @@ struct Nest {
 
 /// A dot instruction sums this many products of bytes in each lane.
 constexpr int kDotTerms = 4;
-constexpr int kTopBit = 0x80;
 
 /// A product, as tiles that stay in registers: each step broadcasts `rows` scalars of one factor, and
 /// multiplies them with `vectors` vectors of the other, which lie along the last axis.
@@ -71,8 +70,9 @@ struct Tiling {
   /// `outliers` then has a Bool for each whole run of so many, which says that they do not.
   int usual_steps = 0;
   int outliers = -1;
-  /// This expression flips the top bit of the vectors' Load. Packing does so in its place.
-  kernel::ExprId flip = kernel::kNoExpr;
+  /// This expression subtracts `middle` from the vectors' Load of bytes. Packing does so in its place.
+  kernel::ExprId centring = kernel::kNoExpr;
+  int middle = 0;
   /// The vectors are too many to stay in cache, so each panel is fetched while the one before it is used.
   bool prefetches = false;
   /// Each task copies its panel to the stack, where it is decoded and its rows lie side by side.

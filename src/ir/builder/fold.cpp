@@ -353,10 +353,10 @@ bool is_decoding(const Op& op, const Exprs& operands, const Type& type) {
   const auto* map = std::get_if<Map>(&op);
   if (map == nullptr || !can_decode(map->op)) return false;
   const std::optional<Sources> sources = sources_of(operands);
-  // Flipped bits take no more bytes, but would be a second copy of the weight.
+  // Centred codes take no more bytes, but would be a second copy of the weight.
+  const bool centres = map->op == ScalarOp::Sub && type.dtype == DType::U8;
   return sources && sources->narrow_bytes > 0 && sources->instructions <= kLongest &&
-         (sources->decodes || map->op == ScalarOp::Xor ||
-          *static_size(type) * size_of(type.dtype) > sources->narrow_bytes);
+         (sources->decodes || centres || *static_size(type) * size_of(type.dtype) > sources->narrow_bytes);
 }
 
 std::optional<Expr> fold(Builder& builder, const Op& op, const Exprs& operands, const Type& type) {

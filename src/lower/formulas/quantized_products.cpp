@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "support/error.h"
+#include "tensor/weight.h"
 
 namespace cleave::lower {
 namespace {
@@ -46,17 +47,14 @@ Expr sum_terms(Expr x, const Axes& labels, Expr other, const Axes& other_labels,
   return spread(contract_bytes(x, own, ones, summed, static_cast<int>(kept.size())), shape, kept);
 }
 
-/// Whether the value is a constant, or a view of one.
-bool is_constant(Expr x) {
-  Builder& builder = x.builder();
-  if (builder.defined_by<ir::View>(x) == nullptr) return builder.defined_by<ir::Constant>(x) != nullptr;
-  return is_constant({builder, builder.known(x.id()).definition->operands[0]});
-}
-
-/// Gives uint8 codes as the int8 ones that are 128 less, or the reverse.
-Expr flipped(Expr codes) {
-  const bool is_signed = codes.dtype() == DType::I8;
-  return cast(binary(ir::ScalarOp::Xor, codes, is_signed ? -128 : 128), is_signed ? DType::U8 : DType::I8);
+/// Returns the middle of the range of a uint8 constant, or of a view of one. Its codes may use 7 bits or 8.
+std::optional<int> middle_of(Expr codes) {
+  Builder& builder = codes.builder();
+  if (builder.defined_by<ir::View>(codes) != nullptr)
+    return middle_of({builder, builder.known(codes.id()).definition->operands[0]});
+  const auto* constant = builder.defined_by<ir::Constant>(codes);
+  if (constant == nullptr || codes.dtype() != DType::U8) return std::nullopt;
+  return spread_of(constant->value).largest_magnitude <= 128 ? 64 : 128;
 }
 
 /// One factor of an integer product.
@@ -79,17 +77,19 @@ Expr integer_product(IntegerFactor a, const IntegerFactor& b,
   Builder& builder = a.codes.builder();
   Expr a_zero = a.zero_point ? cast(*a.zero_point, DType::I32) : scalar(builder, DType::I32, 0);
   // Processors multiply unsigned bytes with signed ones. Flipping the top bit moves codes to the other range.
-  // A weight is best signed, since most of its codes are then small, and several products fit in 16 bits.
-  const bool flips_b = a.codes.dtype() == DType::U8 && b.codes.dtype() == DType::U8 && is_constant(b.codes);
-  if (a.codes.dtype() == b.codes.dtype() && !flips_b) {
-    a_zero = a_zero + (a.codes.dtype() == DType::I8 ? 128 : -128);
-    a.codes = flipped(a.codes);
+  // A weight is centred instead, since most of its codes are then small, and several products fit in 16 bits.
+  const std::optional<int> middle = a.codes.dtype() == DType::U8 ? middle_of(b.codes) : std::nullopt;
+  if (a.codes.dtype() == b.codes.dtype() && !middle) {
+    const bool is_signed = a.codes.dtype() == DType::I8;
+    a.codes =
+        cast(binary(ir::ScalarOp::Xor, a.codes, is_signed ? -128 : 128), is_signed ? DType::U8 : DType::I8);
+    a_zero = a_zero + (is_signed ? 128 : -128);
   }
   const auto with = [&](Expr b_codes, Contraction multiply) {
     return product(a.codes, b_codes, cast(a_zero, a.codes.dtype()), multiply);
   };
   const Expr stored_zero = b.zero_point ? cast(*b.zero_point, DType::I32) : scalar(builder, DType::I32, 0);
-  const std::optional<Expr> b_zero = unless_zero(flips_b ? stored_zero - 128 : stored_zero);
+  const std::optional<Expr> b_zero = unless_zero(middle ? stored_zero - *middle : stored_zero);
   // The sums of one factor come first, so that the product's kernel finds them in memory.
   std::optional<Expr> a_sums;
   std::optional<Expr> b_sums;
@@ -105,7 +105,7 @@ Expr integer_product(IntegerFactor a, const IntegerFactor& b,
       return sum_terms(y, y_labels, x, x_labels, rank);
     });
   }
-  Expr sums = with(flips_b ? flipped(b.codes) : b.codes, std::ref(ir::contract_bytes));
+  Expr sums = with(middle ? cast(b.codes - *middle, DType::I8) : b.codes, std::ref(ir::contract_bytes));
   const auto like_sums = [&](Expr x) { return conform(x, sums.shape(), "a sum of codes"); };
   if (b_sums) {
     const Expr excess = along_axis(stored_zero * ir::Operand::size(count), sums, b.axis);

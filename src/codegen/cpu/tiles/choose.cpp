@@ -43,15 +43,18 @@ std::int64_t magnitude_of(const Kernel& kernel, ExprId bytes, Constants constant
   return expr.type == DType::U8 ? UINT8_MAX : -INT8_MIN;
 }
 
-/// Returns the Xor, if the expression is the Load of a uint8 less 128, as an int8.
-ExprId find_flip(const Kernel& kernel, ExprId bytes, ExprId load) {
+/// Notes the subtraction, if the expression is the Load of a uint8 less a constant, as an int8.
+void find_centring(const Kernel& kernel, ExprId bytes, ExprId load, Tiling& tiling) {
   const auto* cast = kernel.exprs[bytes].as<kernel::Apply>();
-  if (cast == nullptr || cast->op != ir::ScalarOp::Cast || kernel.exprs[load].type != DType::U8)
-    return kernel::kNoExpr;
-  const auto* flip = kernel.exprs[cast->operands[0]].as<kernel::Apply>();
-  if (flip == nullptr || flip->op != ir::ScalarOp::Xor || flip->operands[0] != load) return kernel::kNoExpr;
-  const auto* mask = kernel.exprs[flip->operands[1]].as<kernel::Literal>();
-  return mask != nullptr && mask->integer == kTopBit ? cast->operands[0] : kernel::kNoExpr;
+  if (cast == nullptr || cast->op != ir::ScalarOp::Cast || kernel.exprs[bytes].type != DType::I8 ||
+      kernel.exprs[load].type != DType::U8)
+    return;
+  const auto* less = kernel.exprs[cast->operands[0]].as<kernel::Apply>();
+  if (less == nullptr || less->op != ir::ScalarOp::Sub || less->operands[0] != load) return;
+  if (const auto* middle = kernel.exprs[less->operands[1]].as<kernel::Literal>()) {
+    tiling.centring = cast->operands[0];
+    tiling.middle = static_cast<int>(middle->integer);
+  }
 }
 
 /// Returns how many steps of these signed weights fit in 16 bits nearly everywhere, if they are about normal.
@@ -94,21 +97,25 @@ void choose_dots(const Kernel& kernel, const kernel::Product& product, Constants
   if (!std::ranges::all_of(kernel::parts_of(kernel, *vectors), is_alike_in_all_lanes)) return;
 
   tiling.dots = true;
-  if (kernel.exprs[*vectors].type == DType::I8) tiling.flip = find_flip(kernel, *vectors, product.right.load);
+  find_centring(kernel, *vectors, product.right.load, tiling);
   if (dot != Dot::Pairs) return;
-  const std::int64_t pair =
-      2 * magnitude_of(kernel, *scalars, constants) * magnitude_of(kernel, *vectors, constants);
+  const bool is_centred = tiling.centring != kernel::kNoExpr;
+  const Tensor& stored_weights = *constants[codes.buffer];
+  const std::int64_t largest =
+      is_centred
+          ? std::max<std::int64_t>(tiling.middle, spread_of(stored_weights).largest_magnitude - tiling.middle)
+          : magnitude_of(kernel, *vectors, constants);
+  const std::int64_t pair = 2 * magnitude_of(kernel, *scalars, constants) * largest;
   tiling.steps_in_16_bits =
       static_cast<int>(std::min(INT16_MAX / std::max<std::int64_t>(pair, 1), kMostSteps));
   // The steps for the codes of one byte go together.
   if (picks_codes && tiling.steps_in_16_bits < first.extent.offset()) tiling.steps_in_16_bits = 0;
 
-  const bool flips = tiling.flip != kernel::kNoExpr;
   if (picks_codes || !product.blocks.empty() || kernel.exprs[*vectors].type != DType::I8 ||
-      (*vectors != product.right.load && !flips))
+      (*vectors != product.right.load && !is_centred))
     return;
-  Spread weights = spread_of(*constants[codes.buffer]);
-  weights.mean -= flips ? kTopBit : 0;
+  Spread weights = spread_of(stored_weights);
+  weights.mean -= tiling.middle;
   if (const int usual = count_usual_steps(weights); usual > tiling.steps_in_16_bits)
     tiling.usual_steps = usual;
 }
