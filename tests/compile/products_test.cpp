@@ -38,6 +38,14 @@ TEST(Products, OneRowReadsEveryTermOfLargeWeights) {
   }
 }
 
+TEST(Products, TheTailOfALargeResultMayReadRowsColumnsAndElements) {
+  Sketch sketch({23});
+  const Expr product = matmul(sketch.input({Symbol{0}, 8}), sketch.weights({8, 50}));
+  const Expr shifted = product - sketch.input({Symbol{0}, 1}) + sketch.input({Symbol{0}, 50});
+  sketch.finish({select(shifted > 0, shifted * sketch.weights({50}), -product), cast(shifted, DType::F16)});
+  EXPECT_TRUE(sketch.matches_interpreter());
+}
+
 TEST(Products, BatchedAndSharedWeightsDoNotShareAKernel) {
   Sketch sketch;
   const Expr x = sketch.input({2, 48, 64});

@@ -119,10 +119,14 @@ class TileEmitter {
   }
 
   void emit_tile(std::vector<Scope> rows, const Panel& panel) {
+    const bool is_cached =
+        is_nonnegative(code_.target().processor.l2_cache_bytes -
+                       (extent_of(kernel_.axes) * size_of(kernel_.exprs[kernel_.product].type)));
+    if (rows.size() > 1 && !is_cached)
+      std::ranges::for_each(rows, [&](const Scope& row) { fetch_tail(row); });
+    const Tile tile = tiling_.sum == kernel_.product ? sum_terms(rows, panel) : sum_blocks(rows, panel);
     // This many vectors hide the latency of a long tail, and still mostly fit in the registers.
     constexpr int kVectorsTogether = 6;
-    if (rows.size() > 1) std::ranges::for_each(rows, [&](const Scope& row) { fetch_tail(row); });
-    const Tile tile = tiling_.sum == kernel_.product ? sum_terms(rows, panel) : sum_blocks(rows, panel);
     const std::size_t together = std::max(kVectorsTogether / panel.vector_count(), 1);
     for (std::size_t row = 0; row < rows.size(); ++row) {
       Val& result = rows[row].values[kernel_.product];
