@@ -1,5 +1,6 @@
 #include "codegen/cpu/emit.h"
 #include "codegen/cpu/llvm/machine.h"
+#include "codegen/cpu/schedule_launches.h"
 #include "compile/harness.h"
 #include "testing/failure.h"
 
@@ -91,6 +92,23 @@ TEST(Targets, UseTheirWidestVectors) {
   EXPECT_TRUE(mentions(assembly_of_a_product("x86_64-linux-gnu", "haswell"), {"vfmadd", "%ymm"}));
   EXPECT_TRUE(mentions(assembly_of_a_product("x86_64-linux-gnu", "skylake-avx512"), {"vfmadd", "%zmm2"}));
   EXPECT_TRUE(mentions(assembly_of_a_product("aarch64-linux-gnu", "neoverse-n1"), {"fmla", ".4s"}));
+}
+
+TEST(Targets, CompareFloat16InWholeVectorsOfFloat32) {
+  using namespace codegen::cpu;
+  Sketch sketch;
+  sketch.finish({reduce(ReduceOp::Max, sketch.input({5, 131}, DType::F16), {1})});
+  const auto assembly_for = [&](const std::string& triple, const std::string& cpu) {
+    const Target target = named_target(triple, cpu);
+    auto [program, kernels] = sketch.assembly();
+    const Schedule schedule = schedule_launches(program, kernels, target).at(0);
+    return compile_module(target, Output::Assembly, DiskCache(),
+                          [&](Code& code) { emit_kernel(code, schedule, "max"); });
+  };
+  EXPECT_FALSE(mentions(assembly_for("x86_64-linux-gnu", "haswell"), {"vpinsrw"}));
+  EXPECT_TRUE(mentions(assembly_for("x86_64-linux-gnu", "sapphirerapids"), {"vmaxps", "%zmm"}));
+  EXPECT_TRUE(mentions(assembly_for("aarch64-linux-gnu", "neoverse-n1"), {"fcvtl", ".4s"}));
+  EXPECT_TRUE(sketch.matches_interpreter());
 }
 
 TEST(Targets, AnUnknownProcessorIsRefusedWithTheNearestName) {

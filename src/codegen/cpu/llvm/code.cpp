@@ -103,7 +103,9 @@ struct Code::State {
       return code.reinterpret(code.cast(bits, DType::U32) << code.integer(16, DType::U32), DType::F32);
     if (element != DType::F16) return bits;
     llvm::Value* half = ir.CreateBitCast(bits.raw, widen(ir.getHalfTy(), bits.lanes));
-    return wrap(ir.CreateFPExt(half, type_of(DType::F32, bits.lanes)), DType::F32);
+    // Without the fence LLVM moves comparisons back to float16, which most processors do lane by lane.
+    llvm::Type* wide = type_of(DType::F32, bits.lanes);
+    return wrap(ir.CreateArithmeticFence(ir.CreateFPExt(half, wide), wide), DType::F32);
   }
 
   Val to_bits(Val value, DType element) {
