@@ -20,11 +20,11 @@ bool Team::try_lead(std::int64_t count, bool fine, RangeBody body, FunctionRef<v
   loop_.count = count;
   loop_.body = &body;
   loop_.piece.store(fine ? 1 : kUnits, std::memory_order_relaxed);
-  loop_.round.store(round, std::memory_order_release);
+  loop_.round = round;
   const std::uint32_t here = fork_generation() + 1;
   for (int seat = 1; seat < std::ssize(seats_); ++seat) {
     std::atomic<std::uint32_t>& taken = vacancies_[seat].taken;
-    if (taken.load(std::memory_order_relaxed) != here && taken.exchange(here) != here) recruit(seat);
+    if (taken != here && taken.exchange(here) != here) recruit(seat);
   }
 
   work(0, round);
@@ -36,9 +36,19 @@ bool Team::try_lead(std::int64_t count, bool fine, RangeBody body, FunctionRef<v
 }
 
 void Team::help(int seat) {
+  const std::uint32_t here = fork_generation() + 1;
+  std::atomic<std::uint32_t>& taken = vacancies_[seat].taken;
+  // A leader that has just seen the seat taken recruits nobody, so its loop must not be missed.
+  std::uint64_t done = 0;
+  do {
+    done = serve(seat, done);
+    taken = 0;
+  } while (leave == 0 && loop_.round != done && taken.exchange(here) != here);
+}
+
+std::uint64_t Team::serve(int seat, std::uint64_t done) {
   using Clock = std::chrono::steady_clock;
   constexpr unsigned kPollsPerClockRead = 256;
-  std::uint64_t done = 0;
   Clock::time_point deadline;
   Backoff backoff;
   for (unsigned polls = 1; leave.load(std::memory_order_relaxed) == 0; ++polls) {
@@ -54,7 +64,7 @@ void Team::help(int seat) {
       backoff.wait();
     }
   }
-  vacancies_[seat].taken = 0;
+  return done;
 }
 
 void Team::work(int seat, std::uint64_t round) {

@@ -54,6 +54,8 @@ class Team {
     const RangeBody* body = nullptr;
   };
 
+  /// Polls for the loops after round `done`, and gives the last one that it has worked on.
+  std::uint64_t serve(int seat, std::uint64_t done);
   void work(int seat, std::uint64_t round);
 
   std::vector<Seat> seats_;
