@@ -18,6 +18,9 @@ constexpr double kOperationsPerCore = 200'000;
 constexpr double kCachedBytes = 1 << 20;
 /// A kernel inside a native function: a few scalar instructions.
 constexpr double kInlineMicroseconds = 0.0005;
+/// A kernel inside a GPU's: a barrier and a trip to memory, for one group of at most this many threads.
+constexpr double kBarrierMicroseconds = 0.2;
+constexpr double kThreadsInOneGroup = 256;
 
 double time_of_one_run(const Workload::Step& step, const plan::DeviceProfile& device, bool is_host) {
   const Work& work = step.work;
@@ -36,6 +39,15 @@ double time_of_one_run(const Workload::Step& step, const plan::DeviceProfile& de
 }
 
 }  // namespace
+
+double share_in_one_kernel(const Workload::Step& step, const plan::DeviceProfile& device) {
+  // Its data is small enough to stay in the caches of the one core that runs it.
+  const double occupancy =
+      device.is_gpu ? std::clamp(step.work.threads, 1.0, kThreadsInOneGroup) / kThreadsPerGpuCore : 1;
+  const double time =
+      kBarrierMicroseconds + step.work.operations * device.cores / (device.gflops * 1e3 * occupancy);
+  return time / time_of_one_run(step, device, /*is_host=*/false);
+}
 
 Costs estimate_costs(Workload workload, std::vector<plan::DeviceProfile> devices) {
   Costs costs{std::move(workload), std::move(devices)};

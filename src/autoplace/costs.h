@@ -29,6 +29,9 @@ using Assignment = std::vector<DeviceId>;
 /// Times from the devices' figures, and no limits.
 Costs estimate_costs(Workload workload, std::vector<plan::DeviceProfile> devices);
 
+/// What share of its time a kernel takes on a device where it is part of a control that is one kernel.
+double share_in_one_kernel(const Workload::Step& step, const plan::DeviceProfile& device);
+
 /// One copy between the device and the host.
 inline double copy_time(const plan::DeviceProfile& device, double bytes) {
   return device.copy_us + bytes / (device.link_gbps * 1e3);

@@ -1,6 +1,7 @@
 #include "autoplace/describe_workload.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 #include <set>
@@ -8,13 +9,16 @@
 
 #include "autoplace/predictor.h"
 #include "autoplace/reasons.h"
+#include "codegen/gpu/control/forms.h"
 #include "compile/pipeline.h"
 #include "lower/lower.h"
+#include "runtime/queue_ahead.h"
 #include "support/match.h"
 
 namespace cleave::autoplace {
 namespace {
 
+using codegen::gpu::Form;
 using runtime::Slot;
 using Kind = Workload::Kind;
 using Values = std::vector<std::int32_t>;
@@ -49,6 +53,7 @@ class Describer {
       : program_(assembly.program),
         kernels_(assembly.kernels),
         frequencies_(std::move(frequencies)),
+        forms_(codegen::gpu::forms_on_one_device(program_, kernels_)),
         symbols_(program_.symbol_count, kAssumedSize),
         is_sure_(program_.symbol_count),
         values_(program_.slots.size(), Workload::kNone) {}
@@ -199,7 +204,58 @@ class Describer {
     return found == frequencies_.end() ? std::nullopt : std::optional(found->second);
   }
 
+  std::int32_t step_count() const { return static_cast<std::int32_t>(workload_.steps.size()); }
+
+  /// Starts the shortcut of the control whose steps are those from `first` on, if it can take one. The caller
+  /// fills in what it costs.
+  Workload::Shortcut* add_shortcut(std::int32_t node, std::int32_t first) {
+    const auto form = forms_.find(node);
+    if (form == forms_.end()) return nullptr;
+    Workload::Shortcut shortcut{.is_one_kernel = form->second != Form::Gated};
+    for (std::int32_t i = first; i < step_count(); ++i) {
+      const Workload::Step& step = workload_.steps[i];
+      if (step.kind == Kind::Kernel && step.label != kHostLabel) shortcut.kernels.push_back(i);
+    }
+    return shortcut.kernels.empty() ? nullptr : &workload_.shortcuts.emplace_back(std::move(shortcut));
+  }
+
+  /// `read` is the step that reads the predicate, and the arms follow it.
+  void add_branch_shortcut(std::int32_t node, std::int32_t read) {
+    Workload::Shortcut* shortcut = add_shortcut(node, read);
+    if (shortcut == nullptr) return;
+    const std::vector<Workload::Step>& steps = workload_.steps;
+    for (std::int32_t i = read; i-- > 0 && shortcut->maker == Workload::kNone;) {
+      if (steps[i].kind == Kind::Kernel && std::ranges::count(steps[i].writes, steps[read].reads[0]) != 0)
+        shortcut->maker = i;
+    }
+    shortcut->reads = {{read, 0}};
+    shortcut->launches = forms_.at(node) == Form::InUnit ? 0 : steps[read].runs;
+    if (shortcut->is_one_kernel) return;
+    for (const std::int32_t kernel : shortcut->kernels)
+      shortcut->launches += steps[read].runs - steps[kernel].runs;
+  }
+
+  /// The loop's steps are those from `first` on. The first and the last of them read the predicates that it
+  /// has.
+  void add_loop_shortcut(const runtime::Loop& loop, std::int32_t node, std::int32_t first, double entries,
+                         double runs) {
+    Workload::Shortcut* shortcut = add_shortcut(node, first);
+    if (shortcut == nullptr) return;
+    double reads = forms_.at(node) == Form::InUnit ? 0 : entries;
+    shortcut->launches = reads;
+    if (!shortcut->is_one_kernel) {
+      const auto launches = std::ssize(shortcut->kernels) + 1;
+      const auto trips = static_cast<std::int64_t>(std::ceil(std::min(runs / entries, 0x1p40)));
+      const auto unread = static_cast<double>(runtime::unread_iterations(trips, launches));
+      reads = entries + runs / unread;
+      shortcut->launches = runs + entries * unread / 2 * static_cast<double>(launches);
+    }
+    if (loop.first_predicate) shortcut->reads.emplace_back(first, 0);
+    if (loop.next_predicate) shortcut->reads.emplace_back(step_count() - 1, reads);
+  }
+
   void add_branch(const runtime::Branch& branch, std::int32_t node, const Context& context) {
+    const std::int32_t read = step_count();
     const double share = std::clamp(observed(node).value_or(0.5), kUntakenShare, 1 - kUntakenShare);
     const Context on_true{context.runs * share, read_on_host(branch.predicate, context), true};
     add_block(branch.on_true, on_true);
@@ -207,6 +263,7 @@ class Describer {
     const Context on_false{context.runs - on_true.runs, wait_for(values_of(branch.on_true.results), on_true),
                            true};
     add_block(branch.on_false, on_false);
+    add_branch_shortcut(node, read);
     for (std::size_t i = 0; i < branch.results.size(); ++i) {
       add_join(branch.results[i],
                {{branch.on_true.results[i], on_true.runs}, {branch.on_false.results[i], on_false.runs}},
@@ -238,6 +295,7 @@ class Describer {
   }
 
   void add_loop(const runtime::Loop& loop, std::int32_t node, const Context& context) {
+    const std::int32_t start = step_count();
     Context body{context.runs * settle_trips(loop, node),
                  loop.first_predicate ? read_on_host(*loop.first_predicate, context) : context.after, true};
     const double entries = std::min(context.runs, body.runs);
@@ -248,6 +306,7 @@ class Describer {
     const std::size_t first = workload_.steps.size();
     add_block(loop.body, body);
     if (loop.next_predicate) body.after = read_on_host(*loop.next_predicate, body);
+    add_loop_shortcut(loop, node, start, entries, body.runs);
 
     const Context after{context.runs, wait_for(captured_since(first, values_of(loop.parameters)), body)};
     for (std::size_t i = 0; i < loop.results.size(); ++i)
@@ -260,6 +319,7 @@ class Describer {
   const runtime::Program& program_;
   const std::vector<kernel::Kernel>& kernels_;
   Frequencies frequencies_;
+  std::map<std::int32_t, Form> forms_;
   std::vector<std::int64_t> symbols_;
   std::vector<bool> is_sure_;
   /// By slot.

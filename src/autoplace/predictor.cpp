@@ -36,7 +36,7 @@ Predictor::Predictor(const Costs& costs)
       device_count_(static_cast<DeviceId>(costs.devices.size())),
       last_uses_(costs.workload.steps.size()),
       is_weight_(costs.workload.values.size(), true) {
-  const auto& [values, steps] = costs.workload;
+  const auto& [values, steps, shortcuts] = costs.workload;
   std::vector<std::size_t> last_use(values.size());
   std::vector<bool> comes_round(values.size());
   for (std::size_t i = 0; i < steps.size(); ++i) {
@@ -77,7 +77,24 @@ std::set<plan::Residency::Copy> Predictor::copies(const Assignment& assignment) 
   return {copies_.begin(), copies_.end()};
 }
 
+void Predictor::take_shortcuts(const Assignment& assignment) {
+  ways_.clear();
+  for (const Workload::Step& step : costs_.workload.steps) ways_.push_back({step.runs});
+  for (const Workload::Shortcut& shortcut : costs_.workload.shortcuts) {
+    const DeviceId device = assignment[shortcut.kernels.front()];
+    const auto is_there = [&](std::int32_t step) {
+      return step == Workload::kNone || assignment[step] == device;
+    };
+    if (device == kCpu || !is_there(shortcut.maker) || !std::ranges::all_of(shortcut.kernels, is_there))
+      continue;
+    for (const std::int32_t step : shortcut.kernels) ways_[step].is_in_one_kernel |= shortcut.is_one_kernel;
+    for (const auto& [step, count] : shortcut.reads) ways_[step].reads = count;
+    ways_[shortcut.kernels.front()].further_launches += shortcut.launches;
+  }
+}
+
 void Predictor::play(const Assignment& assignment) {
+  take_shortcuts(assignment);
   residency_.reset(is_weight_.size(), device_count_);
   ready_.assign(is_weight_.size() * device_count_, 0);
   if (rehearsed_steps_ > 0) {
@@ -99,13 +116,20 @@ void Predictor::play_steps(const Assignment& assignment, std::size_t count) {
       continue;
     }
     const DeviceId device = assignment[i];
+    const plan::DeviceProfile& profile = costs_.devices[device];
+    const Way& way = ways_[i];
     double end = start;
-    for (const std::int32_t value : step.reads) end = std::max(end, fetch(value, device, step.runs, start));
-    const double duration = costs_.times[device][i];
+    for (const std::int32_t value : step.reads) {
+      if (way.reads > 0) end = std::max(end, fetch(value, device, way.reads, start));
+    }
+    const double launches = (way.is_in_one_kernel ? 0 : step.runs) + way.further_launches;
+    const double duration =
+        costs_.times[device][i] * (way.is_in_one_kernel ? share_in_one_kernel(step, profile) : 1) +
+        way.further_launches * profile.launch_us;
     prediction_.kernels += duration;
     end = occupy(device, end, duration);
     // The host queues a GPU's kernel without waiting for its operands, but not for free.
-    if (costs_.devices[device].is_gpu) occupy(kCpu, start, step.runs * costs_.devices[device].launch_us);
+    if (profile.is_gpu) occupy(kCpu, start, launches * profile.launch_us);
     for (const std::int32_t value : step.writes) {
       residency_.make(value, device, step.runs);
       std::fill_n(&ready_at(value, kCpu), device_count_, end);

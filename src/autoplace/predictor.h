@@ -52,6 +52,7 @@ class Predictor {
 
   /// Gives the time at which the value is on the device, if it needs no further copy.
   double& ready_at(std::int32_t value, DeviceId device) { return ready_[value * device_count_ + device]; }
+  void take_shortcuts(const Assignment& assignment);
   void play(const Assignment& assignment);
   void play_steps(const Assignment& assignment, std::size_t count);
   void join(const Workload::Step& step, double start);
@@ -70,6 +71,15 @@ class Predictor {
   std::size_t rehearsed_steps_ = 0;
   bool may_overflow_ = false;
 
+  /// How a step runs under the assignment at hand.
+  struct Way {
+    /// How often it reads its operands.
+    double reads = 0;
+    bool is_in_one_kernel = false;
+    /// The launches of a shortcut are counted after its first kernel.
+    double further_launches = 0;
+  };
+  std::vector<Way> ways_;
   plan::Residency residency_;
   std::vector<double> ready_;
   /// By value: where it takes memory.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace cleave::autoplace {
@@ -62,9 +63,23 @@ struct Workload {
     bool is_nested = false;
   };
 
+  /// A branch or loop that runs in a cheaper form if all its kernels are on one device other than the cpu.
+  struct Shortcut {
+    /// The kernels that must be there. For a branch, the one that makes its predicate must be there too.
+    std::vector<std::int32_t> kernels;
+    std::int32_t maker = kNone;
+    /// These kernels then share one group of threads, and need no launches of their own.
+    bool is_one_kernel = false;
+    /// The steps in which the host reads its predicates, and how often each does so then.
+    std::vector<std::pair<std::int32_t, double>> reads;
+    /// The launches that the form adds: its own, those that make gates, and those that do nothing.
+    double launches = 0;
+  };
+
   std::vector<Value> values;
   /// The steps are in an order in which they can run.
   std::vector<Step> steps;
+  std::vector<Shortcut> shortcuts;
 };
 
 }  // namespace cleave::autoplace

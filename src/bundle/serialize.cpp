@@ -141,14 +141,18 @@ class Writer {
           if (r.kept_bytes) put(*r.kept_bytes);
         },
         [&](const runtime::Launch& l) {
-          all(tag(StepTag::Launch), l.device, l.kernel, l.inputs, l.outputs, l.arguments, l.first_fault,
-              l.cycles);
+          all(tag(l.gate ? StepTag::GatedLaunch : StepTag::Launch), l.device, l.kernel, l.inputs, l.outputs,
+              l.arguments, l.first_fault, l.cycles);
+          if (l.gate) put(*l.gate);
         },
         [&](const runtime::Bind& b) { all(tag(StepTag::Bind), b.slot, b.symbols); },
         [&](const runtime::Check& c) {
           all(tag(c.blames_inputs ? StepTag::InputCheck : StepTag::Check), c.condition, c.fault);
         },
-        [&](const runtime::Count& c) { all(tag(StepTag::Count), c.counter); },
+        [&](const runtime::Count& c) {
+          all(tag(c.times ? StepTag::LateCount : StepTag::Count), c.counter);
+          if (c.times) put(*c.times);
+        },
         [&](const runtime::Call& c) { all(tag(StepTag::Call), c.routine->name, c.site); },
         [&](const runtime::CustomOp& c) {
           all(tag(StepTag::Call), std::string(version_1::kPluginRoutine), c.site);
@@ -157,10 +161,12 @@ class Writer {
           all(tag(StepTag::Branch), b.predicate, b.on_true, b.on_false, b.results);
         },
         [&](const runtime::Loop& l) {
-          const bool releases = !l.first_releases.empty();
-          all(tag(releases ? StepTag::ReleasingLoop : StepTag::Loop), l.iteration, l.trips, l.first_predicate,
-              l.next_predicate, l.first_assignments, l.initial, l.parameters, l.results, l.stacks, l.body);
-          if (releases) put(l.first_releases);
+          const StepTag plain = l.first_releases.empty() ? StepTag::Loop : StepTag::ReleasingLoop;
+          const StepTag kind = l.gate ? StepTag::GatedLoop : plain;
+          all(tag(kind), l.iteration, l.trips, l.first_predicate, l.next_predicate, l.first_assignments,
+              l.initial, l.parameters, l.results, l.stacks, l.body);
+          if (kind != StepTag::Loop) put(l.first_releases);
+          if (l.gate) put(*l.gate);
         },
         [&](const runtime::Native& n) {
           all(tag(StepTag::SizedNative), n.function, n.inputs, n.outputs, n.read_symbols, n.written_symbols,

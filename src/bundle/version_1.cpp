@@ -197,14 +197,15 @@ class Reader {
             .releases = ids()};
   }
 
-  runtime::Launch launch() {
+  runtime::Launch launch(bool is_gated) {
     return {.device = id(),
             .kernel = id(),
             .inputs = ids(),
             .outputs = ids(),
             .arguments = dims(),
             .first_fault = id(),
-            .cycles = dim()};
+            .cycles = dim(),
+            .gate = is_gated ? std::optional(id()) : std::nullopt};
   }
 
   runtime::Call call() {
@@ -216,7 +217,7 @@ class Reader {
                      .origin = text()}};
   }
 
-  runtime::Loop loop(bool releases) {
+  runtime::Loop loop(StepTag kind) {
     return {.iteration = symbol(),
             .trips = optional(&Reader::dim),
             .first_predicate = optional(&Reader::id),
@@ -227,7 +228,8 @@ class Reader {
             .results = ids(),
             .stacks = list(&Reader::stack),
             .body = block(),
-            .first_releases = releases ? ids() : std::vector<runtime::Slot>()};
+            .first_releases = kind != StepTag::Loop ? ids() : std::vector<runtime::Slot>(),
+            .gate = kind == StepTag::GatedLoop ? std::optional(id()) : std::nullopt};
   }
 
   runtime::Native native(bool is_sized) {
@@ -242,22 +244,25 @@ class Reader {
   }
 
   runtime::Step::Action action() {
-    switch (tag(StepTag::ReleasingLoop)) {
+    switch (const StepTag kind = tag(StepTag::GatedLoop)) {
       case StepTag::Allocate: return runtime::Allocate{.slot = id(), .device = id()};
       case StepTag::ReuseOrCopy: return runtime::ReuseOrCopy{.from = id(), .to = id(), .device = id()};
       case StepTag::Append:
         return runtime::ReuseOrCopy{.from = id(), .to = id(), .device = id(), .kept_bytes = dim()};
-      case StepTag::Launch: return launch();
+      case StepTag::Launch: return launch(/*is_gated=*/false);
+      case StepTag::GatedLaunch: return launch(/*is_gated=*/true);
       case StepTag::Bind: return runtime::Bind{.slot = id(), .symbols = list(&Reader::symbol)};
       case StepTag::Check: return runtime::Check{.condition = condition(), .fault = id()};
       case StepTag::InputCheck:
         return runtime::Check{.condition = condition(), .fault = id(), .blames_inputs = true};
       case StepTag::Count: return runtime::Count{.counter = id()};
+      case StepTag::LateCount: return runtime::Count{.counter = id(), .times = id()};
       case StepTag::Call: return call();
       case StepTag::Branch:
         return runtime::Branch{.predicate = id(), .on_true = block(), .on_false = block(), .results = ids()};
-      case StepTag::Loop: return loop(/*releases=*/false);
-      case StepTag::ReleasingLoop: return loop(/*releases=*/true);
+      case StepTag::Loop:
+      case StepTag::ReleasingLoop:
+      case StepTag::GatedLoop: return loop(kind);
       case StepTag::Native: return native(/*is_sized=*/false);
       case StepTag::SizedNative: break;
     }

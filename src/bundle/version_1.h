@@ -51,7 +51,11 @@ enum class StepTag : std::uint8_t {
   /// This is a ReuseOrCopy that appends.
   Append,
   /// This is a Loop that releases some of its initial values at its start.
-  ReleasingLoop
+  ReleasingLoop,
+  /// These three are a Launch, a Count and a ReleasingLoop, each followed by its gate or its `times`.
+  GatedLaunch,
+  LateCount,
+  GatedLoop
 };
 
 /// A custom op is stored as a call of a routine with this name. The step's origin is the op's node.

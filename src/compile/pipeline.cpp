@@ -5,6 +5,7 @@
 #include "codegen/cpu/compile.h"
 #include "codegen/cpu/native.h"
 #include "codegen/cpu/schedule_launches.h"
+#include "codegen/gpu/control/gates.h"
 #include "compile/stages.h"
 #include "passes/attention/attention.h"
 #include "passes/batch_products.h"
@@ -84,6 +85,14 @@ runtime::Program generate(ir::Function function, const codegen::cpu::Target& hos
   passes::Assembly assembly = assemble_kernels(std::move(function), host.processor, stages);
   auto& [program, kernels] = assembly;
 
+  codegen::gpu::NativeUnits device_natives;
+  if (devices.size() > 1) {
+    device_natives = codegen::gpu::extract_natives(program, kernels, options.stepwise);
+    stages.after("extracting device natives", assembly, {}, {}, device_natives);
+    codegen::gpu::add_gates(program, kernels, device_natives, options.stepwise);
+    stages.after("adding gates", assembly);
+  }
+
   const auto schedules = codegen::cpu::schedule_launches(program, kernels, host);
   stages.after("scheduling", assembly, schedules);
   const auto natives = codegen::cpu::extract_natives(program, options.stepwise);
@@ -91,7 +100,8 @@ runtime::Program generate(ir::Function function, const codegen::cpu::Target& hos
 
   codegen::cpu::compile(program, kernels, schedules, natives, host, workers, options.listing);
   for (runtime::DeviceId id = 0; id < std::ssize(devices); ++id) {
-    if (devices[id]) codegen::gpu::compile(program, kernels, id, *devices[id], options.listing);
+    if (devices[id])
+      codegen::gpu::compile(program, kernels, device_natives, id, *devices[id], options.listing);
   }
   stages.after("code generation", program);
 

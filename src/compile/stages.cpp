@@ -45,7 +45,8 @@ void Stages::after(std::string_view pass, const ir::Function& function) {
 
 void Stages::after(std::string_view pass, const passes::Assembly& assembly,
                    std::span<const codegen::cpu::Schedule> schedules,
-                   std::span<const codegen::cpu::NativeUnit> natives) {
+                   std::span<const codegen::cpu::NativeUnit> natives,
+                   const codegen::gpu::NativeUnits& device_natives) {
   const runtime::Program& program = assembly.program;
   const auto schedule_of = [&](const runtime::Launch& launch) {
     return launch.device == runtime::kHost && !schedules.empty() ? &schedules[launch.kernel] : nullptr;
@@ -71,10 +72,14 @@ void Stages::after(std::string_view pass, const passes::Assembly& assembly,
                     schedule != nullptr ? to_string(*schedule) : to_string(assembly.kernels[launch->kernel]));
   };
   runtime::for_each_step(program.body, add_kernel);
-  for (const codegen::cpu::NativeUnit& unit : natives) {
-    text += fmt::format("\nnative {}\n{}", unit.call.function, to_string(program, unit.control));
-    for (const runtime::Block* block : blocks_of(unit.control)) runtime::for_each_step(*block, add_kernel);
-  }
+  const auto add_unit = [&](const std::string& title, const runtime::Step& control) {
+    text += fmt::format("\n{}\n{}", title, to_string(program, control));
+    for (const runtime::Block* block : blocks_of(control)) runtime::for_each_step(*block, add_kernel);
+  };
+  for (const codegen::cpu::NativeUnit& unit : natives)
+    add_unit(fmt::format("native {}", unit.call.function), unit.control);
+  for (const auto& [kernel, unit] : device_natives)
+    add_unit(fmt::format("native kernel {}", kernel), unit.control);
   list(pass, text + kernels);
 }
 

@@ -6,6 +6,7 @@
 
 #include "codegen/cpu/native.h"
 #include "codegen/cpu/schedule.h"
+#include "codegen/gpu/control/native.h"
 #include "ir/ir.h"
 #include "passes/fusion/assemble.h"
 #include "runtime/program.h"
@@ -23,7 +24,8 @@ class Stages {
   /// Once there are `schedules`, they hold the kernels of the launches on the host.
   void after(std::string_view pass, const passes::Assembly& assembly,
              std::span<const codegen::cpu::Schedule> schedules = {},
-             std::span<const codegen::cpu::NativeUnit> natives = {});
+             std::span<const codegen::cpu::NativeUnit> natives = {},
+             const codegen::gpu::NativeUnits& device_natives = {});
   /// The program's kernels have their code.
   void after(std::string_view pass, const runtime::Program& program);
 

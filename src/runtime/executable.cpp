@@ -113,6 +113,18 @@ std::vector<Tensor> Executable::pass_out(Frame& frame, Carries& carries, Ports& 
         !program_.result_axes.contains(static_cast<int>(index)))
       kept = frame.keep(body.results[index]);
   }
+  const auto is_returned = [&](std::size_t i) {
+    const auto keeps_it = [&](const Ports::Output& port) { return port.index == i && port.kept; };
+    return (carries.are_returned || std::ranges::count(carries.list, i, &Carry::output) == 0) &&
+           std::ranges::none_of(ports.outputs, keeps_it);
+  };
+  if (devices_.size() > 1) {
+    std::vector<Slot> returned;
+    for (std::size_t i = 0; i < body.results.size(); ++i) {
+      if (is_returned(i)) returned.push_back(body.results[i]);
+    }
+    frame.settle(returned);
+  }
   for (std::size_t i = 0; i < body.results.size(); ++i) {
     const Slot slot = body.results[i];
     Extents shape(program_.result_shapes[i].size());
@@ -122,14 +134,9 @@ std::vector<Tensor> Executable::pass_out(Frame& frame, Carries& carries, Ports& 
     for (Carry& carry : carries.list) {
       if (carry.output == i) carry.made = frame.keep(slot, order);
     }
-    const auto keeps_it = [&](const Ports::Output& port) { return port.index == i && port.kept; };
-    const bool is_returned =
-        (carries.are_returned || std::ranges::count(carries.list, i, &Carry::output) == 0) &&
-        std::ranges::none_of(ports.outputs, keeps_it);
     outputs.emplace_back(program_.slots[slot].dtype, std::move(shape),
-                         is_returned ? frame.take_out(slot, last_uses_[i], order) : nullptr);
+                         is_returned(i) ? frame.take_out(slot, last_uses_[i], order) : nullptr);
   }
-  frame.check_statuses();
   for (const Slot slot : body.releases) frame[slot].reset();
   return outputs;
 }

@@ -133,17 +133,19 @@ std::vector<Slot> slots_read_directly(const Step& step) {
     a.insert(a.end(), b.begin(), b.end());
     return a;
   };
+  const auto listed = [](std::optional<Slot> slot) { return slot ? Slots{*slot} : Slots(); };
   return match(
       step.action, [](const ReuseOrCopy& reuse) { return Slots{reuse.from}; },
-      [](const Bind& bind) { return Slots{bind.slot}; }, [](const Launch& launch) { return launch.inputs; },
+      [](const Bind& bind) { return Slots{bind.slot}; },
+      [&](const Launch& launch) { return joined(launch.inputs, listed(launch.gate)); },
+      [&](const Count& count) { return listed(count.times); },
       [](const Call& call) { return call.site.inputs; }, [](const CustomOp& op) { return op.site.inputs; },
       [](const Native& native) { return native.inputs; },
       [&](const Branch& branch) {
         return joined(joined({branch.predicate}, branch.on_true.results), branch.on_false.results);
       },
       [&](const Loop& loop) {
-        return joined(joined(loop.first_predicate ? Slots{*loop.first_predicate} : Slots(), loop.initial),
-                      kept_by_body(loop));
+        return joined(joined(listed(loop.first_predicate), loop.initial), kept_by_body(loop));
       },
       [](const auto&) { return Slots(); });
 }

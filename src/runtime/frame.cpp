@@ -108,7 +108,7 @@ std::byte* Frame::download(Slot slot, const Context& context) {
   dispatch.flush();
   Cell& cell = *slots_[slot];
   if (!context.is_in_task) {
-    bring_home(slot, context);
+    bring_home(cell.home, {&slot, 1}, {}, context);
     return cell.host;
   }
   std::unique_lock lock(cell.mutex);
@@ -120,7 +120,7 @@ std::byte* Frame::download(Slot slot, const Context& context) {
     return cell.host;
   }
   try {
-    bring_home(slot, context);
+    bring_home(cell.home, {&slot, 1}, {}, context);
   } catch (...) {
     cell.arrival->announce(std::current_exception());
     throw;
@@ -129,26 +129,66 @@ std::byte* Frame::download(Slot slot, const Context& context) {
   return cell.host;
 }
 
-void Frame::bring_home(Slot slot, const Context& context) {
-  Cell& cell = *slots_[slot];
-  DeviceTiming timing;
-  cell.download = cell.pool->allocate(cell.size);  // A resident cell outlives this frame's pool.
-  read(cell.home, cell.download->host, cell.at_home(), cell.size, context, is_timed() ? &timing : nullptr);
-  check_status(cell.home, context);  // What a faulting kernel wrote must never steer the run.
-  record_transfer(slot, cell.home, Lane::Download, context, timing);
-  cell.host = cell.download->host.load();
+void Frame::bring_home(DeviceId device, std::span<const Slot> slots, std::span<const LateCount> counts,
+                       const Context& context) {
+  std::vector<DeviceRead> reads;
+  std::vector<Slot> missing;
+  std::vector<DeviceTiming> timings(slots.size());
+  for (const Slot slot : slots) {
+    Cell& cell = *slots_[slot];
+    const auto is_same = [&](Slot other) { return &*slots_[other] == &cell; };
+    if (cell.home != device || cell.host != nullptr || std::ranges::any_of(missing, is_same)) continue;
+    cell.download = cell.pool->allocate(cell.size);  // A resident cell outlives this frame's pool.
+    reads.push_back({cell.download->host, &cell.at_home(), cell.size, 0,
+                     is_timed() ? &timings[missing.size()] : nullptr});
+    missing.push_back(slot);
+  }
+  std::vector<std::int64_t> times(counts.size());
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i].times->home == device)
+      reads.push_back({&times[i], &counts[i].times->at_home(), sizeof times[i]});
+  }
+  if (reads.empty() && !statuses_[device].is_unread()) return;
+  finish(*start_fetch(device, std::move(reads)), context);
+
+  for (std::size_t i = 0; i < missing.size(); ++i) {
+    record_transfer(missing[i], device, Lane::Download, context, timings[i]);
+    slots_[missing[i]]->host = slots_[missing[i]]->download->host.load();
+  }
+  for (std::size_t i = 0; i < counts.size(); ++i) recorder->count(counts[i].counter, times[i]);
 }
 
-void Frame::read(DeviceId device, void* to, const DeviceBuffer& from, std::int64_t size,
-                 const Context& context, DeviceTiming* timing) {
-  // A thread that has nothing else to do learns of the end sooner by waiting for it.
-  if (!context.is_in_task) return devices_[device]->download(to, from, size, 0, timing);
-  const auto arrival = std::make_shared<Arrival>();
-  const DeviceRead read{to, &from, size, 0, timing};
-  devices_[device]->start_download({&read, 1}).notify([arrival](std::exception_ptr failure) {
-    arrival->announce(std::move(failure));
-  });
-  arrival->await();
+std::unique_ptr<Fetch> Frame::start_fetch(DeviceId device, std::vector<DeviceRead> reads) {
+  dispatch.flush();
+  return std::make_unique<Fetch>(*devices_[device], statuses_[device], std::move(reads));
+}
+
+void Frame::finish(Fetch& fetch, const Context& context) const {
+  const DeviceStatus& status = fetch.finish(context.is_in_task);
+  if (status.code == 0) return;
+  if (status.has_quotes == 0) fail(status.code - 1);
+  Message message = program_.faults.at(status.code - 1);
+  for (std::size_t i = 0; i < message.values.size(); ++i) message.values[i] = status.quotes.at(i);
+  fail_run("{}", message.render({}));
+}
+
+void Frame::settle(std::span<const Slot> slots) {
+  const std::vector<LateCount> counts =
+      recorder != nullptr ? recorder->take_late_counts() : std::vector<LateCount>();
+  for (DeviceId device = 1; device < std::ssize(devices_); ++device) bring_home(device, slots, counts, {});
+}
+
+void Frame::count(int counter, Slot times, const Context& context) {
+  // Each count that waits keeps a buffer on its device.
+  constexpr std::size_t kMostLateCounts = 1024;
+  if (slots_[times]->home == kHost) {
+    std::int64_t value = 0;
+    std::memcpy(&value, slots_[times]->host, sizeof value);
+    return recorder->count(counter, value);
+  }
+  if (recorder->count_late({counter, slots_[times]}) < kMostLateCounts) return;
+  const std::vector<LateCount> counts = recorder->take_late_counts();
+  for (DeviceId device = 1; device < std::ssize(devices_); ++device) bring_home(device, {}, counts, context);
 }
 
 const DeviceBuffer& Frame::on_device(Slot slot, DeviceId device, const Context& context) {
@@ -198,36 +238,16 @@ void Frame::resize(Slot slot, DeviceId device, std::int64_t size, const Context&
 }
 
 void Frame::append(Slot slot, DeviceId device, std::int64_t kept, std::int64_t size, const Context& context) {
-  if (is_reusable(slot, device, size)) return resize(slot, device, size, context);
   Ref& ref = slots_[slot];
+  // A library's product ignores its gate, so it must not be given the bytes that a pin keeps.
+  if (is_reusable(slot, device, size) && (kept == ref->size || !ref.is_pinned()))
+    return resize(slot, device, size, context);
   Ref longer = ref->home == device && kept == ref->size ? extend(ref, size) : Ref();
   if (!longer) {
     longer = allocate(device, size, kept * 2);
     copy(slot, *longer, 0, kept, context);
   }
   ref = std::move(longer);
-}
-
-const DeviceBuffer& Frame::status(DeviceId device) {
-  Status& status = statuses_[device];
-  const std::lock_guard guard(status.mutex);
-  const std::int32_t none = 0;
-  if (!status.buffer) status.buffer = devices_[device]->upload(&none, sizeof none);
-  return status.buffer;
-}
-
-void Frame::check_status(DeviceId device, const Context& context) {
-  Status& status = statuses_[device];
-  const std::int64_t expected = status.expected;
-  if (status.passed >= expected) return;
-  std::int32_t code = 0;
-  read(device, &code, status.buffer, sizeof code, context, nullptr);
-  if (code != 0) fail(code - 1);
-  status.passed = expected;  // If that lowers it, the word is only read once more.
-}
-
-void Frame::check_statuses() {
-  for (DeviceId device = 1; device < std::ssize(devices_); ++device) check_status(device, {});
 }
 
 void Frame::fail(int fault) const { fail_run("{}", program_.faults.at(fault).render(symbols_)); }
@@ -241,10 +261,14 @@ void Frame::drain() {
   }
 }
 
+void Frame::count_download(Slot slot, const Cell& cell) const {
+  if (recorder != nullptr) recorder->count_transfer({program_.slots[slot].name, cell.home, kHost}, cell.size);
+}
+
 void Frame::record_transfer(Slot slot, DeviceId device, Lane lane, const Context& context,
                             const DeviceTiming& timing) {
-  if (recorder == nullptr) return;
   const std::string& name = program_.slots[slot].name;
+  if (recorder == nullptr || name.empty()) return;
   const bool goes_up = lane == Lane::Upload;
   recorder->count_transfer({name, goes_up ? kHost : device, goes_up ? device : kHost}, slots_[slot]->size);
   if (!is_timed()) return;

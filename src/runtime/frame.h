@@ -3,11 +3,11 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
 #include "runtime/dispatch.h"
+#include "runtime/fetch.h"
 #include "runtime/memory/carry.h"
 #include "runtime/memory/memory.h"
 #include "runtime/program.h"
@@ -66,10 +66,18 @@ class Frame {
   void append(Slot slot, DeviceId device, std::int64_t kept, std::int64_t size, const Context& context);
 
   /// Where a device's kernels report faults. Call `expect_status` after queueing one that can.
-  const DeviceBuffer& status(DeviceId device);
-  void expect_status(DeviceId device) { ++statuses_[device].expected; }
-  /// Waits for the kernels that could fault, and fails the run if one did.
-  void check_statuses();
+  const DeviceBuffer& status(DeviceId device) { return statuses_[device].on(*devices_[device]); }
+  void expect_status(DeviceId device) { statuses_[device].expect(); }
+  /// Queues reads, for `finish` to wait for. That fails the run if a kernel queued before them has faulted.
+  std::unique_ptr<Fetch> start_fetch(DeviceId device, std::vector<DeviceRead> reads);
+  void finish(Fetch& fetch, const Context& context) const;
+  /// Tells the statistics of such a read of the slot's value.
+  void count_download(Slot slot, const Cell& cell) const;
+  /// Brings these slots' values to the host with one wait for each device, and with them its status and the
+  /// counts that it holds. Call this when no task is running.
+  void settle(std::span<const Slot> slots);
+  /// Adds the int64 in `times` to a counter of the recorder, by the time that the call is settled.
+  void count(int counter, Slot times, const Context& context);
   [[noreturn]] void fail(int fault) const;
 
   /// After a failure: waits for the work in flight, whatever becomes of it.
@@ -84,22 +92,13 @@ class Frame {
   bool is_timed() const { return recorder != nullptr && recorder->is_timed(); }
 
  private:
-  struct Status {
-    std::mutex mutex;
-    DeviceBuffer buffer;
-    /// How many kernels that can fault were queued, and how many are known not to have.
-    std::atomic<std::int64_t> expected = 0;
-    std::atomic<std::int64_t> passed = 0;
-  };
-
   void copy(Slot from, Cell& to, std::int64_t offset, std::int64_t size, const Context& context);
   /// Whether the slot's value can become `size` bytes long where it lies, and be overwritten there.
   bool is_reusable(Slot slot, DeviceId device, std::int64_t size) const;
   std::byte* download(Slot slot, const Context& context);
-  void bring_home(Slot slot, const Context& context);
-  void read(DeviceId device, void* to, const DeviceBuffer& from, std::int64_t size, const Context& context,
-            DeviceTiming* timing);
-  void check_status(DeviceId device, const Context& context);
+  /// Reads those of the slots' values and of the counts that `device` has made.
+  void bring_home(DeviceId device, std::span<const Slot> slots, std::span<const LateCount> counts,
+                  const Context& context);
   void record_transfer(Slot slot, DeviceId device, Lane lane, const Context& context,
                        const DeviceTiming& timing);
 
@@ -112,7 +111,7 @@ class Frame {
   const std::byte* arena_start_ = nullptr;
   std::vector<Ref> slots_;
   std::vector<std::int64_t> symbols_;
-  std::vector<Status> statuses_;
+  std::vector<StatusBuffer> statuses_;
 };
 
 }  // namespace cleave::runtime

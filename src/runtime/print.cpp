@@ -84,9 +84,10 @@ class ProgramPrinter {
                              spell_device(reuse.device));
         },
         [](const Launch& launch) {
-          return fmt::format("launch kernel {}({}{}) into {}{}", launch.kernel, spell_slots(launch.inputs),
+          return fmt::format("launch kernel {}({}{}) into {}{}{}", launch.kernel, spell_slots(launch.inputs),
                              clause("; ", spell_sizes(launch.arguments)), spell_slots(launch.outputs),
-                             spell_device(launch.device));
+                             spell_device(launch.device),
+                             launch.gate ? " if " + spell_slot(*launch.gate) : "");
         },
         [](const Bind& bind) {
           return fmt::format("bind {} from %{}", spell_sizes(bind.symbols), bind.slot);
@@ -95,7 +96,10 @@ class ProgramPrinter {
           return fmt::format("check {}, or fail with \"{}\"", to_string(check.condition),
                              program_.faults[check.fault].text);
         },
-        [](const Count& count) { return fmt::format("count {}", count.counter); },
+        [](const Count& count) {
+          return fmt::format("count {}{}", count.counter,
+                             count.times ? " by " + spell_slot(*count.times) : "");
+        },
         [&](const Call& call) { return "call " + call.routine->name + spell(call.site); },
         [&](const CustomOp& op) {
           return fmt::format("custom op of {} {}{}", op.site.origin, spell(op.site), spell_device(op.device));
@@ -138,6 +142,7 @@ class ProgramPrinter {
         line(fmt::format("stack %{} in {}{}", stack.element, declare(stack.result),
                          spell_device(stack.device)));
       if (loop->next_predicate) line("repeat if " + spell_slot(*loop->next_predicate));
+      if (loop->gate) line("queue ahead of " + spell_slot(loop->body.results.at(*loop->gate)));
     }
     --depth_;
   }

@@ -83,6 +83,9 @@ struct Launch {
   int first_fault = 0;
   /// An estimate of the processor cycles that it takes on one core.
   Dim cycles;
+  /// A gate is an int64 on the launch's device. The kernel does nothing unless it is positive, so the host
+  /// can queue it without knowing whether it is to run.
+  std::optional<Slot> gate;
 };
 
 /// Reads int64 elements into symbols.
@@ -99,8 +102,11 @@ struct Check {
   bool blames_inputs = false;
 };
 
+/// Adds one to a counter.
 struct Count {
   int counter = 0;
+  /// If this is set, the step adds that int64 instead, unless it is negative. The host need not wait for it.
+  std::optional<Slot> times;
 };
 
 /// What a routine or a custom op reads and fills.
@@ -161,8 +167,11 @@ struct Loop {
   bool is_tiling = false;
   /// These initial values are emptied before the first iteration, which may then update them in place.
   std::vector<Slot> first_releases;
+  /// A loop that is queued ahead has no next predicate. The state at this position is then the gate of its
+  /// launches: 1 while the loop goes on, 0 once it has ended, and one less after each further iteration.
+  std::optional<int> gate;
 
-  bool is_counted() const { return trips && !first_predicate && !next_predicate; }
+  bool is_counted() const { return trips && !first_predicate && !next_predicate && !gate; }
 };
 
 /// A Branch or Loop, with all that is inside it, as one function on the host.
@@ -243,7 +252,7 @@ struct DeviceCode {
 };
 
 struct SlotInfo {
-  /// What statistics call it.
+  /// What statistics call it. They leave out a slot that has no name, which is only for bookkeeping.
   std::string name;
   DType dtype = DType::F32;
   Shape shape;

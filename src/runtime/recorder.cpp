@@ -12,7 +12,24 @@ Recorder::Recorder(RunStats& run_stats, const Program& program, const Devices& d
   run_stats.counters.resize(std::max<std::size_t>(run_stats.counters.size(), program.counter_count));
   run_stats.launches.resize(devices.size());
   run_stats.waits.resize(devices.size());
-  for (const std::shared_ptr<Device>& device : devices) earlier_waits_.push_back(device ? device->waits() : 0);
+  for (const std::shared_ptr<Device>& device : devices)
+    earlier_waits_.push_back(device ? device->waits() : 0);
+}
+
+void Recorder::count(int counter, std::int64_t times) {
+  const std::lock_guard guard(mutex_);
+  if (times > 0) run_stats_.counters[counter] += times;
+}
+
+std::size_t Recorder::count_late(LateCount count) {
+  const std::lock_guard guard(mutex_);
+  late_counts_.push_back(std::move(count));
+  return late_counts_.size();
+}
+
+std::vector<LateCount> Recorder::take_late_counts() {
+  const std::lock_guard guard(mutex_);
+  return std::exchange(late_counts_, {});
 }
 
 void Recorder::count_launch(DeviceId device) {

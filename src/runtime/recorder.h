@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/memory/memory.h"
 #include "runtime/program.h"
 #include "runtime/run_stats.h"
 
@@ -26,6 +27,12 @@ struct Context {
   bool is_in_task = false;
 };
 
+/// An int64 on a device that has yet to be added to a counter.
+struct LateCount {
+  int counter = 0;
+  Ref times;
+};
+
 /// Fills one call's statistics, from any thread.
 class Recorder {
  public:
@@ -33,6 +40,11 @@ class Recorder {
 
   bool is_timed() const { return run_stats_.timed; }
   std::int64_t* counters() { return run_stats_.counters.data(); }
+  /// Adds `times` to a counter, unless it is negative.
+  void count(int counter, std::int64_t times);
+  /// Keeps a count for `take_late_counts`, and returns how many are kept.
+  std::size_t count_late(LateCount count);
+  std::vector<LateCount> take_late_counts();
   void count_launch(DeviceId device);
   void count_transfer(const RunStats::Route& route, std::int64_t bytes);
 
@@ -56,6 +68,7 @@ class Recorder {
   std::vector<std::int64_t> earlier_waits_;
   std::mutex mutex_;
   std::vector<std::pair<RunStats::Event, DeviceTiming>> unread_;
+  std::vector<LateCount> late_counts_;
 };
 
 }  // namespace cleave::runtime

@@ -7,6 +7,7 @@
 
 #include "runtime/calls.h"
 #include "runtime/listener.h"
+#include "runtime/queue_ahead.h"
 #include "runtime/scratch.h"
 #include "support/error.h"
 #include "support/small_array.h"
@@ -119,9 +120,11 @@ class Scheduler {
     for (const Slot slot : launch.inputs) *next++ = &frame_.on_device(slot, launch.device, context_);
     for (const Slot slot : launch.outputs) *next++ = &frame_.on_device(slot, launch.device, context_);
     *next = &frame_.status(launch.device);
+    const DeviceBuffer* gate =
+        launch.gate ? &frame_.on_device(*launch.gate, launch.device, context_) : nullptr;
     DeviceTiming timing;
     run_method(*method, frame_.device(launch.device), buffers.span(), scalars,
-               frame_.is_timed() ? &timing : nullptr);
+               frame_.is_timed() ? &timing : nullptr, gate);
     if (kernel.can_fault) frame_.expect_status(launch.device);
     if (frame_.is_timed())
       frame_.recorder->end(begin_event(launch.device, kernel.note, scalars.subspan(1)), timing);
@@ -142,7 +145,9 @@ class Scheduler {
   }
 
   void run(const Count& count, const Step& /*step*/) {
-    if (frame_.recorder != nullptr) ++frame_.recorder->counters()[count.counter];
+    if (frame_.recorder == nullptr) return;
+    if (count.times) return frame_.count(count.counter, *count.times, context_);
+    ++frame_.recorder->counters()[count.counter];
   }
 
   void run(const Call& call, const Step& /*step*/) {
@@ -177,7 +182,7 @@ class Scheduler {
     std::int64_t& iteration = frame_.symbols()[loop.iteration.id];
     Context::Nest nest{{step.origin}, context_.nest};
     context_.nest = &nest;
-    for (iteration = 0; proceed && iteration < trips; ++iteration) {
+    const auto iterate = [&] {
       poll();
       nest.turn.iteration = iteration;
       for (std::size_t i = 0; i < loop.results.size(); ++i)
@@ -185,9 +190,14 @@ class Scheduler {
       run_steps(loop.body);
       end_iteration();
       context_.origin = step.origin;
-      proceed = !loop.next_predicate || is_true(*loop.next_predicate);
+      proceed = !loop.next_predicate || (iteration + 1 < trips && is_true(*loop.next_predicate));
       for (const Stack& stack : loop.stacks) push(stack, loop.is_counted() ? trips : 0, iteration);
       yield(loop.body, loop.results);
+    };
+    if (loop.gate && proceed) {
+      queue_ahead(program_, loop, trips, frame_, context_, iterate);
+    } else {
+      for (iteration = 0; proceed && iteration < trips; ++iteration) iterate();
     }
     context_.nest = nest.outer;
     note_made(loop.results);

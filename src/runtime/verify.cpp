@@ -153,6 +153,8 @@ class ProgramVerifier {
     }
     check_each(launch.arguments);
     check(launch.cycles);
+    if (launch.gate) check_integer(*launch.gate);
+    if (launch.gate && launch.device == kHost) bug("it has a gate, but runs on the host");
     check_kernel_(launch);
   }
 
@@ -166,7 +168,16 @@ class ProgramVerifier {
     check_index("fault", step.fault, std::ssize(program_.faults));
   }
 
-  void check(const Count& count) const { check_index("counter", count.counter, program_.counter_count); }
+  void check(const Count& count) {
+    check_index("counter", count.counter, program_.counter_count);
+    if (count.times) check_integer(*count.times);
+  }
+
+  void check_integer(Slot slot) {
+    read(slot);
+    if (program_.slots[slot].dtype != DType::I64 || program_.slots[slot].bytes != size_of(DType::I64))
+      bug("%{} is not one int64", slot);
+  }
 
   void check(const CallSite& site) {
     check_count("input shapes", site.input_shapes.size(), site.inputs.size());
@@ -204,6 +215,10 @@ class ProgramVerifier {
     check_each(loop.first_assignments);
     if (loop.first_predicate) read(*loop.first_predicate);
     read(loop.initial);
+    if (loop.gate) {
+      check_index("state", *loop.gate, std::ssize(loop.initial));
+      check_integer(loop.initial[*loop.gate]);
+    }
     for (const Slot slot : loop.first_releases) release(slot);
     check_block(loop.body, loop.parameters, [&] {
       if (loop.next_predicate) read(*loop.next_predicate);

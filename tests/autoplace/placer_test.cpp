@@ -8,6 +8,7 @@
 #include "driver/planning.h"
 #include "formats/formats.h"
 #include "session/session.h"
+#include "support/files/file.h"
 #include "testing/failure.h"
 #include "testing/graph_text.h"
 #include "testing/scratch.h"
@@ -85,8 +86,39 @@ Model tower(Texts more_inputs = {}, Texts more_nodes = {}, std::string_view outp
   return model_of(inputs, nodes, outputs);
 }
 
+/// The predicted microseconds with everything on the H100, whose launches take 4 and whose copies take 10.
+double time_on_the_gpu(const Model& model, const plan::Calls& calls = {}) {
+  return *place_of(model, on_h100(calls)).forecast.alone.at(1).time;
+}
+
+TEST(Placing, ASmallLoopOnAGpuPaysForNoLaunchesOrReads) {
+  const Model model = model_of({"n"}, {scalar_loop()}, "total");
+  const double thousand_steps =
+      time_on_the_gpu(model, {{integer(2000)}}) - time_on_the_gpu(model, {{integer(1000)}});
+  EXPECT_GT(thousand_steps, 100);
+  EXPECT_LT(thousand_steps, 1000);
+}
+
+TEST(Placing, ALargerLoopOnAGpuPaysForFewReadsOfItsPredicate) {
+  const Texts body{op("next = Neg s"), op("top = ReduceMax next", R"({"keepdims": 0})"),
+                   op("more = IsNaN top")};
+  const Model model =
+      model_of({"n", "x 20000"}, {loop_node("y = n - x", block("i go s", body, "more next"))}, "y");
+  const Scratch scratch;
+  plan::PlanOptions with_slow_copies = on_h100();
+  std::string profile = read_file(*with_slow_copies.profile);
+  with_slow_copies.profile =
+      scratch.write("slow.json", profile.replace(profile.find(R"("copy_us": 10)"), 13, R"("copy_us": 1000)"));
+  // A loop of unknown length is taken to have 100 iterations. Its input and its output are copied too.
+  const double copies =
+      (*place_of(model, with_slow_copies).forecast.alone.at(1).time - time_on_the_gpu(model)) / 990;
+  EXPECT_GT(copies, 3);
+  EXPECT_LT(copies, 15);
+}
+
 TEST(Placing, AScalarLoopBesideATowerIsSplitAndBeatsBothDevices) {
-  const auto [plan, forecast, config] = place_of(tower({"n"}, {scalar_loop()}, "y total"), on_h100());
+  const auto [plan, forecast, config] = place_of(tower({"n"}, {scalar_loop()}, "y total"),
+                                                 on_h100({{Tensor(DType::F32, {256, 1024}), integer(2000)}}));
   for (const auto& [region, device] : devices_of(plan))
     EXPECT_EQ(device, region == "main.entry" ? "cuda:0" : "cpu") << region;
   ASSERT_EQ(forecast.alone.size(), 2);

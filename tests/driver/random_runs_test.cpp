@@ -22,10 +22,11 @@ namespace {
 constexpr std::uint32_t kCallsPerModel = 3;
 
 /// Calls the session a few times, since the inputs choose the path.
-void expect_like_interpreter(session::Session& session, const Model& model, std::uint32_t seed) {
+void expect_like_interpreter(session::Session& session, const Model& model, std::uint32_t seed,
+                             int rows = fixtures::kUsualRows) {
   session::Session interpreter = open_session(model, {.reference = true});
   for (std::uint32_t call = 0; call < kCallsPerModel; ++call) {
-    const std::vector<Tensor> inputs = fixtures::random_inputs((seed * kCallsPerModel) + call);
+    const std::vector<Tensor> inputs = fixtures::random_inputs((seed * kCallsPerModel) + call, rows);
     const std::vector<Tensor> expected = interpreter.run(inputs);
     EXPECT_EQ(difference(session.run(inputs), expected), "") << "call " << call;
     // `difference` lets two NaNs or two infinities pass, but these models make neither.
@@ -79,6 +80,25 @@ TEST(RandomRuns, AnyPlacementAgreesWithTheInterpreterAndSurvivesExport) {
     session::Session read_back = open_session(load_model(scratch / "split/plan.json"), {.stats = true});
     expect_like_interpreter(read_back, model, seed);
     EXPECT_EQ(runs_of(read_back), runs_of(placed));
+  }
+}
+
+/// With few rows most controls become one kernel, and with many they get gates.
+TEST(RandomRuns, ControlFlowOnOneDeviceAgreesWithTheInterpreterAndCountsAsTheCpuDoes) {
+  const auto counts_of = [](const session::Session& session) {
+    std::vector<std::int64_t> counts;
+    for (const auto& region : session.stats().regions) counts.push_back(region.runs);
+    return counts;
+  };
+  for (std::uint32_t seed = 0; seed < seed_count(10); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const int rows = seed % 2 == 0 ? fixtures::kUsualRows : 3301;
+    const Model model = load_text(fixtures::random_model(seed, rows));
+    session::Session on_device = open_session(model, {.plan = {.device = "opencl:0"}, .stats = true});
+    session::Session on_cpu = open_session(model, {.stats = true});
+    expect_like_interpreter(on_device, model, seed, rows);
+    expect_like_interpreter(on_cpu, model, seed, rows);
+    EXPECT_EQ(counts_of(on_device), counts_of(on_cpu));
   }
 }
 

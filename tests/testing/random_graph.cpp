@@ -15,7 +15,6 @@ namespace cleave::fixtures {
 namespace {
 
 /// Odd, so that vector loops have tails.
-constexpr int kRows = 3;
 constexpr int kColumns = 5;
 constexpr int kDeepest = 3;
 
@@ -38,7 +37,7 @@ std::string names(const Values& values) {
 
 class Generator {
  public:
-  explicit Generator(std::uint32_t seed) : random_(seed), shuffles_(seed % 4 == 3) {}
+  Generator(std::uint32_t seed, int rows) : random_(seed), rows_(rows), shuffles_(seed % 4 == 3) {}
 
   std::string generate() {
     visible_ = {{"bias", Kind::Exact}, {"one", Kind::Integer}, {"yes", Kind::Flag}, {"x", Kind::Exact},
@@ -62,7 +61,7 @@ class Generator {
 
   Kind any_kind() { return below(2) == 0 ? Kind::Matrix : static_cast<Kind>(below(4)); }
 
-  static std::string matrix_shape() { return fmt::format("[{}, {}]", kRows, kColumns); }
+  std::string matrix_shape() const { return fmt::format("[{}, {}]", rows_, kColumns); }
 
   static std::string declare(std::string_view name, std::string_view dtype, std::string_view shape,
                              std::string_view data = "") {
@@ -78,7 +77,7 @@ class Generator {
 
   Texts constants() {
     return {
-        declare("bias", "float32", matrix_shape(), numbers(kRows * kColumns, 0.25)),
+        declare("bias", "float32", matrix_shape(), numbers(rows_ * kColumns, 0.25)),
         declare("w", "float32", fmt::format("[{0}, {0}]", kColumns), numbers(kColumns * kColumns, 0.0625)),
         declare("half", "float32", "[]", "[0.5]"),
         declare("eighth", "float32", "[]", "[0.125]"),
@@ -242,6 +241,7 @@ class Generator {
   }
 
   std::mt19937 random_;
+  int rows_;
   /// Files need not list nodes in an order in which they can run.
   bool shuffles_;
   int count_ = 0;
@@ -254,15 +254,15 @@ class Generator {
 
 }  // namespace
 
-std::string random_model(std::uint32_t seed) { return Generator(seed).generate(); }
+std::string random_model(std::uint32_t seed, int rows) { return Generator(seed, rows).generate(); }
 
-std::vector<Tensor> random_inputs(std::uint32_t seed) {
+std::vector<Tensor> random_inputs(std::uint32_t seed, int rows) {
   std::mt19937 random(seed);
   const auto below = [&](unsigned limit) { return static_cast<std::int64_t>(random() % limit); };
   const auto matrix = [&] {
-    std::vector<double> values(std::size_t{kRows} * kColumns);
+    std::vector<double> values(static_cast<std::size_t>(rows) * kColumns);
     for (double& value : values) value = static_cast<double>(below(17) - 8) / 4;
-    return Tensor::from_doubles(DType::F32, {kRows, kColumns}, values);
+    return Tensor::from_doubles(DType::F32, {rows, kColumns}, values);
   };
   return {matrix(), matrix(), Tensor::from_integers(DType::I64, {}, {below(5)}),
           Tensor::from_integers(DType::Bool, {}, {below(2)})};

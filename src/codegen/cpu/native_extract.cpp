@@ -4,6 +4,7 @@
 
 #include "codegen/cpu/native.h"
 #include "runtime/footprint.h"
+#include "runtime/homes.h"
 #include "runtime/threads/threading_tuner.h"
 #include "support/match.h"
 
@@ -23,32 +24,11 @@ constexpr int kMostLaunches = 48;
 constexpr int kMostLoops = 16;
 
 /// The slots whose values may have been made on another device than the host.
-std::set<Slot> find_remote_slots(runtime::Program& program) {
+std::set<Slot> find_remote_slots(const runtime::Program& program) {
+  const runtime::Homes homes = runtime::find_homes(program);
   std::set<Slot> remote;
-  const auto pass_on = [&](const std::vector<Slot>& from, const std::vector<Slot>& to) {
-    for (std::size_t i = 0; i < to.size(); ++i) {
-      if (remote.contains(from[i])) remote.insert(to[i]);
-    }
-  };
-  const auto visit = [&](const Step& step) {
-    if (const auto* launch = step.as<runtime::Launch>();
-        launch != nullptr && launch->device != runtime::kHost) {
-      remote.insert(launch->outputs.begin(), launch->outputs.end());
-    } else if (const auto* op = step.as<runtime::CustomOp>(); op != nullptr && op->device != runtime::kHost) {
-      remote.insert(op->site.outputs.begin(), op->site.outputs.end());
-    } else if (const auto* branch = step.as<runtime::Branch>()) {
-      pass_on(branch->on_true.results, branch->results);
-      pass_on(branch->on_false.results, branch->results);
-    } else if (const auto* loop = step.as<runtime::Loop>()) {
-      pass_on(loop->initial, loop->results);
-      pass_on(loop->body.results, loop->results);
-      pass_on(loop->results, loop->parameters);
-      for (const runtime::Stack& stack : loop->stacks) pass_on({stack.element}, {stack.result});
-    }
-  };
-  for (std::size_t known = SIZE_MAX; known != remote.size();) {
-    known = remote.size();
-    runtime::for_each_step(program.body, visit);
+  for (Slot slot = 0; slot < std::ssize(homes); ++slot) {
+    if (homes[slot].size() > homes[slot].count(runtime::kHost)) remote.insert(slot);
   }
   return remote;
 }
@@ -87,7 +67,7 @@ class Judge {
                  (is_shared_ || launch.cycles.offset() < runtime::kParallelCycles);
         },
         [](const runtime::Call&) { return false; }, [](const runtime::CustomOp&) { return false; },
-        [&](const runtime::Count&) { return !stepwise_; },
+        [&](const runtime::Count& count) { return !stepwise_ && !count.times; },
         [&](const runtime::Branch& branch) {
           return reads_only_the_host(step, branch) && accepts(branch.on_true) && accepts(branch.on_false) &&
                  are_copyable(branch.results);

@@ -47,7 +47,7 @@ void Body::let(std::string_view variable, std::string_view value) {
 }
 
 void Body::share(DType type, const std::string& declarator) {
-  if (shared_.insert(declarator).second) line("{} {} {};", spelling_.shared, type_name(type), declarator);
+  source_.declare(format("{} {} {};", spelling_.shared, type_name(type), declarator));
 }
 
 void Body::block(std::string_view header, const Inside& inside) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -53,7 +52,7 @@ class Body {
   /// Declares a constant index.
   void let(std::string_view variable, std::string_view value);
   void barrier() { line("{};", spelling_.barrier); }
-  /// Declares an array that the group shares, unless it exists. Call this only outside any block.
+  /// Declares an array that the group shares, unless it exists.
   void share(DType type, const std::string& declarator);
 
   /// What is defined inside a block is forgotten after it.
@@ -100,7 +99,6 @@ class Body {
   std::vector<std::vector<Symbol>> free_axes_;
   std::vector<std::vector<ExprId>> inputs_;
   std::vector<ExprId> results_;
-  std::set<std::string> shared_;
   Scope scope_;
 };
 

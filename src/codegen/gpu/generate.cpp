@@ -1,12 +1,11 @@
 #include "codegen/gpu/generate.h"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
+#include "codegen/gpu/function.h"
 #include "codegen/gpu/scalar.h"
 #include "codegen/gpu/schedule.h"
-#include "support/text.h"
 
 namespace cleave::codegen::gpu {
 namespace {
@@ -20,39 +19,29 @@ Schedule choose_schedule(Body& body) {
   return schedule_rows(body);
 }
 
-std::string arguments_of(const kernel::Kernel& kernel, const Spelling& spelling) {
-  std::vector<std::string> arguments;
-  arguments.reserve(kernel.buffers.size() + 1 + kernel.parameter_count);
+std::vector<std::string> buffers_of(const kernel::Kernel& kernel, const Spelling& spelling) {
+  std::vector<std::string> buffers;
+  buffers.reserve(kernel.buffers.size());
   for (int i = 0; i < std::ssize(kernel.buffers); ++i) {
-    arguments.push_back(format("{}{}{}* {} b{}", spelling.global, i < kernel.input_count ? "const " : "",
-                               type_name(kernel.buffers[i]), spelling.unaliased, i));
+    buffers.push_back(format("{}{}{}* {} b{}", spelling.global, i < kernel.input_count ? "const " : "",
+                             type_name(kernel.buffers[i]), spelling.unaliased, i));
   }
-  arguments.push_back(format("{}i32* status, i64 first_fault", spelling.global));
-  for (int i = 0; i < kernel.parameter_count; ++i) arguments.push_back(format("i64 s{}", i));
-  return join(arguments, ", ");
-}
-
-bool uses_float64(const kernel::Kernel& kernel) {
-  return std::ranges::count(kernel.buffers, DType::F64) != 0 ||
-         std::ranges::count(kernel.exprs, DType::F64, &kernel::Expr::type) != 0;
+  return buffers;
 }
 
 }  // namespace
 
-Function generate(const kernel::Kernel& kernel, Language language, std::string_view name) {
+Function generate(const kernel::Kernel& kernel, Language language, std::string_view name, bool is_gated) {
   const Spelling& spelling = spelling_of(language);
   Source source;
   Body body(kernel, language, source);
   const Schedule schedule = choose_schedule(body);
 
-  source.line("");
-  if (language == Language::OpenCL && uses_float64(kernel)) {
-    source.line(
-        "#ifndef cl_khr_fp64\n#error This device has no float64. Place the region on the CPU.\n#endif");
-  }
-  source.line(fmt::runtime(spelling.kernel), schedule.group_size);
-  source.block(format("{}({})", name, arguments_of(kernel, spelling)), [&] {
+  const Head head{name,     schedule.group_size, buffers_of(kernel, spelling), kernel.parameter_count,
+                  is_gated, uses_float64(kernel)};
+  write_function(source, language, head, [&] {
     if (schedule.groups == 0) return;
+    if (is_gated) body.line("{}", kReturnIfClosed);
     body.let("group", spelling.group);
     body.line("const int thread = {};", spelling.thread);
     schedule.write();

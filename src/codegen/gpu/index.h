@@ -51,6 +51,8 @@ class IndexBound {
 /// own.
 class Indexing {
  public:
+  /// This one spells any Dims, in 64 bits.
+  Indexing() = default;
   explicit Indexing(const kernel::Kernel& kernel);
 
   /// The signed type of every index.
@@ -65,8 +67,8 @@ class Indexing {
   std::string divide(std::string_view a, char op, std::string_view b) const;
   std::string spell(const Dim::Atom& atom) const;
 
-  bool is_narrow_;
-  int parameter_count_;
+  bool is_narrow_ = false;
+  int parameter_count_ = 0;
 };
 
 }  // namespace cleave::codegen::gpu

@@ -7,20 +7,24 @@ namespace {
 constexpr Spelling kOpenCL{.kernel = "__kernel __attribute__((reqd_work_group_size({}, 1, 1))) void",
                            .global = "__global ",
                            .shared = "__local",
+                           .to_shared = "__local ",
                            .unaliased = "restrict",
                            .group = "get_group_id(0)",
                            .thread = "get_local_id(0)",
                            .barrier = "barrier(CLK_LOCAL_MEM_FENCE)",
+                           .full_barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
                            .float_suffix = ""};
 
 // Asking for one block per multiprocessor keeps the assembler from spilling registers to fit a second.
 constexpr Spelling kCuda{.kernel = "extern \"C\" __global__ void __launch_bounds__({}, 1)",
                          .global = "",
                          .shared = "__shared__",
+                         .to_shared = "",
                          .unaliased = "__restrict__",
                          .group = "blockIdx.x",
                          .thread = "threadIdx.x",
                          .barrier = "__syncthreads()",
+                         .full_barrier = "__syncthreads()",
                          .float_suffix = "f"};
 
 constexpr std::string_view kTypes = R"(typedef signed char i8;

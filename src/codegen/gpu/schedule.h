@@ -28,6 +28,12 @@ std::optional<Schedule> schedule_tables(Body& body);
 /// This schedule serves a serial kernel. Points run in parallel only where their stores cannot collide.
 Schedule schedule_serial(Body& body);
 
+/// Writes a small kernel of constant sizes for the one group of a larger function, which has defined
+/// `thread`. All its threads must get here, and none leaves early.
+void write_in_one_group(Body& body, int group_size);
+/// The most threads that this has work for.
+int threads_in_one_group(const kernel::Kernel& kernel);
+
 /// The size of a group whose threads take `threads` items in all: no larger than it needs to be.
 int group_size_for(const Dim& threads);
 

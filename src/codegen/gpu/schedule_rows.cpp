@@ -62,6 +62,12 @@ Team choose_team(const Body& body, Axes outer, Axes inner) {
   return {.lanes = power_of_two_below(rows * length > kEnoughThreads ? length / 8 : length / 2)};
 }
 
+/// The size of a team where threads would otherwise be idle.
+int most_lanes(const Body& body, Axes inner) {
+  const double length = row_length(body, inner);
+  return length < kShortRow ? 1 : power_of_two_below(length / 2);
+}
+
 void write_thread_per_row(Body& body, Axes outer, Axes inner, int group_size) {
   body.let("row", format("group * {} + thread", group_size));
   body.line("if (row >= {}) return;", body.index()(extent_of(outer)));
@@ -128,6 +134,42 @@ Schedule schedule_rows(Body& body) {
               write_team_per_row(body, outer, inner, team, rows_per_group);
             }
           }};
+}
+
+int threads_in_one_group(const kernel::Kernel& kernel) {
+  if (kernel.serial) return 1;
+  Source unwritten;
+  const Body body(kernel, Language::Cuda, unwritten);
+  const Axes axes = kernel.axes;
+  const std::size_t prefix = body.parallel_prefix(axes, body.results());
+  return group_size_for(extent_of(axes.first(prefix)) * most_lanes(body, axes.subspan(prefix)));
+}
+
+void write_in_one_group(Body& body, int group_size) {
+  const Axes axes = body.kernel().axes;
+  const auto store_all = [&](Axes rest) { body.visit(rest, body.results(), [&] { body.store(); }); };
+  if (extent_of(axes) == 0) return;
+  if (body.kernel().serial) return body.block("if (thread == 0)", [&] { store_all(axes); });
+
+  const Axes outer = axes.first(body.parallel_prefix(axes, body.results()));
+  const Axes inner = axes.subspan(outer.size());
+  const std::int64_t rows = extent_of(outer).offset();
+  const int lanes = std::min(most_lanes(body, inner), power_of_two_below(group_size / likely_volume(outer)));
+  if (lanes > 1) {
+    const bool interleaves = inner.empty() && rows > 1 && rows_are_adjacent(body.kernel());
+    body.let("group", "0");
+    return write_team_per_row(body, outer, inner, {lanes, interleaves ? group_size / lanes : 1},
+                              group_size / lanes);
+  }
+  const auto write_row = [&](std::string_view row) {
+    body.let("row", row);
+    body.block(format("if (row < {})", rows), [&] {
+      body.bind(outer, "row");
+      store_all(inner);
+    });
+  };
+  if (rows <= group_size) return write_row("thread");
+  body.loop("first_row", "0", rows, group_size, [&] { write_row("first_row + thread"); });
 }
 
 Schedule schedule_serial(Body& body) {

@@ -129,9 +129,10 @@ class TaskFinder {
       const bool is_shared =
           step.as<runtime::Launch>() != nullptr || (native != nullptr && native->tasks != 1);
       const bool is_long = !is_shared && cycles_of(step) >= kTaskCycles;
-      const bool waits = !is_on_device(step) && std::ranges::any_of(dependencies_[i], [&](int earlier) {
-        return is_on_device(block_.steps[earlier]);
-      });
+      const bool waits = !is_on_device(step) && step.as<runtime::Count>() == nullptr &&
+                         std::ranges::any_of(dependencies_[i], [&](int earlier) {
+                           return is_on_device(block_.steps[earlier]);
+                         });
       if (is_long || waits) own[i] = Pivots{1} << count++;
     }
     return own;

@@ -44,13 +44,14 @@ const DeviceMethod* choose_method(const DeviceMethods& methods, std::span<const 
 }
 
 void run_method(const DeviceMethod& method, Device& device, DeviceBuffers buffers,
-                std::span<const std::int64_t> scalars, DeviceTiming* timing) {
+                std::span<const std::int64_t> scalars, DeviceTiming* timing, const DeviceBuffer* gate) {
   const Arguments arguments = scalars.subspan(1);
   std::vector<DeviceBuffer> scratch;
   scratch.reserve(method.scratch.size());
   for (const Dim& bytes : method.scratch) scratch.push_back(device.allocate(bytes.evaluate(arguments)));
-  const auto buffer = [&](std::size_t number) {
-    return number < buffers.size() ? buffers[number] : &scratch[number - buffers.size()];
+  const auto buffer = [&](int number) {
+    if (number == kGateBuffer) return gate;
+    return number < std::ssize(buffers) ? buffers[number] : &scratch[number - buffers.size()];
   };
 
   if (const std::optional<DeviceProduct>& product = method.product) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -10,9 +11,22 @@
 #include "tensor/dim.h"
 
 /// A method is one way to run a kernel on a device: a library's product, launches, or both. Its Dims are
-/// functions of the kernel's arguments. Buffers are numbered in this order: the kernel's own, the status
-/// word, and the scratch buffers.
+/// functions of the kernel's arguments. Buffers are numbered in this order: the kernel's own, the status,
+/// and the scratch buffers. A launch's gate has the number kGateBuffer.
 namespace cleave::runtime {
+
+constexpr int kGateBuffer = -1;
+
+/// Where kernels report the first fault of a call.
+struct DeviceStatus {
+  static constexpr int kMostQuotes = 4;
+
+  /// This is 0, or one more than the number of the fault.
+  std::int32_t code = 0;
+  /// If this is not 0, `quotes` holds the values of the fault's message, which the host cannot know.
+  std::int32_t has_quotes = 0;
+  std::array<std::int64_t, kMostQuotes> quotes{};
+};
 
 /// A pass is one launch.
 struct DevicePass {
@@ -67,8 +81,10 @@ void find_functions(DeviceMethods& methods, const DeviceModule& module);
 /// the kernel's first fault, and then its arguments.
 const DeviceMethod* choose_method(const DeviceMethods& methods, std::span<const std::int64_t> scalars);
 
-/// Queues the method's work. `buffers` are the kernel's inputs, its outputs and the status word.
+/// Queues the method's work. `buffers` are the kernel's inputs, its outputs and the status. A library's
+/// product ignores the gate.
 void run_method(const DeviceMethod& method, Device& device, DeviceBuffers buffers,
-                std::span<const std::int64_t> scalars, DeviceTiming* timing = nullptr);
+                std::span<const std::int64_t> scalars, DeviceTiming* timing = nullptr,
+                const DeviceBuffer* gate = nullptr);
 
 }  // namespace cleave::runtime

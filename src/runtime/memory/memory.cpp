@@ -51,6 +51,26 @@ struct InCell {
 
 }  // namespace
 
+Pin::Pin(const Ref& value)
+    : cell_(value.cell_), size_(value->size), weight_(value->home == 0 ? 1 : Cell::kPin) {
+  cell_->references += weight_;
+}
+
+Pin::~Pin() {
+  if (cell_ != nullptr && cell_->references.fetch_sub(weight_) == weight_) cell_->pool->recycle(cell_);
+}
+
+Ref Pin::restore() const {
+  // Only a value that nothing else holds can have changed its size. Other threads may be reading the rest.
+  if (cell_->size != size_) cell_->size = size_;
+  ++cell_->references;
+  Ref value;
+  value.cell_ = cell_;
+  return value;
+}
+
+bool Pin::lies_in(const Cell& memory) const { return &memory == (cell_->owner ? &*cell_->owner : cell_); }
+
 Ref borrow(Pool& pool, std::span<const std::byte> bytes) {
   // An empty tensor may have no storage, and a null pointer would mean "not on the host".
   Ref ref = pool.allocate(0);

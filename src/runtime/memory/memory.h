@@ -35,18 +35,44 @@ class Ref {
   Cell* operator->() const { return cell_; }
   Cell& operator*() const { return *cell_; }
   explicit operator bool() const { return cell_ != nullptr; }
-  /// Whether its memory may be overwritten or given away.
+  /// Whether its memory may be overwritten or given away, if no pin holds it.
   bool is_exclusive() const;
+  bool is_pinned() const;
   void reset();
 
  private:
+  friend class Pin;
   friend class Pool;
   Cell* cell_ = nullptr;
 };
 
+/// Keeps a value for a loop that may have to return to it. Unlike a Ref, a pin does not stop kernels on a
+/// device from updating the value in place, because they do nothing in the iterations that are taken back.
+class Pin {
+ public:
+  explicit Pin(const Ref& value);
+  Pin(Pin&& other) noexcept
+      : cell_(std::exchange(other.cell_, nullptr)), size_(other.size_), weight_(other.weight_) {}
+  Pin& operator=(Pin&&) = delete;
+  ~Pin();
+
+  /// Gives the value, with the size that it had when it was pinned.
+  Ref restore() const;
+  bool lies_in(const Cell& memory) const;
+
+ private:
+  Cell* cell_;
+  std::int64_t size_;
+  /// What it adds to the cell's references.
+  std::int64_t weight_;
+};
+
 /// The bytes of one value, on each device that has them.
 struct alignas(64) Cell {
-  std::atomic<int> references = 0;
+  /// A pin on a device's value counts this much, so that one load tells the two kinds of holders apart.
+  static constexpr std::int64_t kPin = std::int64_t{1} << 32;
+
+  std::atomic<std::int64_t> references = 0;
   int size_class = 0;
   Pool* pool = nullptr;
   Cell* next_free = nullptr;
@@ -101,6 +127,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Ref describe(std::int64_t size);
 
  private:
+  friend class Pin;
   friend class Ref;
   /// The last class holds 64 KiB.
   static constexpr int kClassCount = 37;
@@ -131,8 +158,11 @@ inline Ref::Ref(const Ref& other) : cell_(other.cell_) {
 }
 
 inline bool Ref::is_exclusive() const {
-  return !cell_->borrowed && !cell_->owner && cell_->references.load(std::memory_order_acquire) == 1;
+  return !cell_->borrowed && !cell_->owner &&
+         cell_->references.load(std::memory_order_acquire) % Cell::kPin == 1;
 }
+
+inline bool Ref::is_pinned() const { return cell_->references >= Cell::kPin; }
 
 inline void Ref::reset() {
   Cell* cell = std::exchange(cell_, nullptr);

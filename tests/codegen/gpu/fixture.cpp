@@ -77,7 +77,10 @@ runtime::DeviceMethod OnDevice::run_best(Sketch& sketch, std::int32_t expected_s
 runtime::DeviceMethod OnDevice::run(Sketch& sketch, const std::vector<codegen::gpu::Recipe>& recipes,
                                     std::int32_t& status) {
   codegen::gpu::ModuleDraft module(device->language());
-  module.add(sketch.kernel, recipes);
+  // A gate puts a branch before every barrier, so the tests' kernels have one. Those of models mostly do not.
+  const std::int64_t open = 1;
+  const runtime::DeviceBuffer gate = device->upload(&open, sizeof open);
+  module.add(sketch.kernel, recipes, /*is_gated=*/true);
   runtime::DeviceMethods methods = module.kernels().front();
   find_functions(methods, device->build(module.source()));
 
@@ -97,7 +100,7 @@ runtime::DeviceMethod OnDevice::run(Sketch& sketch, const std::vector<codegen::g
   std::vector<std::int64_t> scalars = sketch.parameters;
   scalars.insert(scalars.begin(), kFirstFault);
   const runtime::DeviceMethod* method = choose_method(methods, scalars);
-  if (method != nullptr) run_method(*method, *device, arguments, scalars);
+  if (method != nullptr) run_method(*method, *device, arguments, scalars, nullptr, &gate);
 
   for (std::size_t i = sketch.kernel.input_count; i < sketch.tensors.size(); ++i) {
     Tensor& tensor = sketch.tensors[i];
