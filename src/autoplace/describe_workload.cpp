@@ -32,6 +32,8 @@ constexpr double kOperationsPerCycle = 32;
 /// that has too few results to tile.
 constexpr double kLargestTeam = 256;
 constexpr double kMostThreadsInProductTeams = 16384;
+/// A scatter that would give each thread more stores than this is sorted, and then runs in parallel.
+constexpr double kMostStoresPerThread = 256;
 
 /// By the id of a control node: for an If the share of its first branch, and for a loop its mean trips.
 using Frequencies = std::map<std::int32_t, double>;
@@ -169,7 +171,7 @@ class Describer {
       return amount(kernel::extent_of(axes).substitute(
           [&](Symbol parameter) { return launch.arguments[parameter.id]; }));
     };
-    if (kernel.serial) return 1;
+    if (kernel.serial) return std::max(extent(kernel.axes) / kMostStoresPerThread, 1.0);
     double team = 1;
     for (const kernel::Expr& expr : kernel.exprs) {
       if (const auto* reduction = expr.as<kernel::Reduction>())

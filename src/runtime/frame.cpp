@@ -164,6 +164,7 @@ std::unique_ptr<Fetch> Frame::start_fetch(DeviceId device, std::vector<DeviceRea
 }
 
 void Frame::finish(Fetch& fetch, const Context& context) const {
+  dispatch.flush();  // What was launched after the reads keeps the device busy meanwhile.
   const DeviceStatus& status = fetch.finish(context.is_in_task);
   if (status.code == 0) return;
   if (status.has_quotes == 0) fail(status.code - 1);

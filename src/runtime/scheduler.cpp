@@ -77,7 +77,6 @@ class Scheduler {
 
   void run(const Launch& launch, const Step& /*step*/) {
     poll();
-    count_launch(launch.device);
     // A device kernel takes its first fault before its own arguments.
     SmallArray<std::int64_t> scalars(launch.arguments.size() + 1);
     scalars.data()[0] = launch.first_fault;
@@ -94,6 +93,7 @@ class Scheduler {
 
   void launch_on_host(const Launch& launch, std::span<const std::int64_t> arguments) {
     const HostKernel& kernel = program_.host_kernels[launch.kernel];
+    count_launch(kHost);
     const std::int64_t tasks = kernel.tasks.evaluate(arguments);
     if (tasks == 0) return;
     // A kernel that is over within microseconds is not worth breaking a device's run of launches for.
@@ -115,6 +115,7 @@ class Scheduler {
     const DeviceKernel& kernel = program_.device_kernels[launch.kernel];
     const DeviceMethod* method = choose_method(kernel.methods, scalars);
     if (method == nullptr) return;
+    count_launch(launch.device);
     SmallArray<const DeviceBuffer*> buffers(launch.inputs.size() + launch.outputs.size() + 1);
     const DeviceBuffer** next = buffers.data();
     for (const Slot slot : launch.inputs) *next++ = &frame_.on_device(slot, launch.device, context_);

@@ -296,7 +296,8 @@ bool fits_one_group(const kernel::Kernel& kernel, const Dim& cycles) {
     return reduction == nullptr || kernel::extent_of(reduction->axes).is_constant();
   };
   return cycles.constant().value_or(INT64_MAX) <= (kernel.serial ? kMostSerialCycles : kMostKernelCycles) &&
-         kernel::extent_of(kernel.axes).is_constant() && std::ranges::all_of(kernel.exprs, has_fixed_loops);
+         !has_table(kernel) && kernel::extent_of(kernel.axes).is_constant() &&
+         std::ranges::all_of(kernel.exprs, has_fixed_loops);
 }
 
 NativeUnits extract_natives(runtime::Program& program, std::vector<kernel::Kernel>& kernels, bool stepwise) {
