@@ -277,6 +277,16 @@ class Commands(FolderCase):
                 warnings.simplefilter("error")
                 self.assertLess(moved(8) - moved(4), 256)
 
+    def test_a_loop_on_a_device_is_queued_ahead(self):
+        session = cleave.Session(self.folder, place={"main.loop0": "opencl:0"}, stats=True)
+
+        def waits(count):
+            before = session.stats()["waits"]["opencl:0"]
+            assert_same(generate(session, count=count, **ENCODER_INPUTS), self.wanted[:, :count])
+            return session.stats()["waits"]["opencl:0"] - before
+
+        self.assertLess(waits(8) - waits(2), 4)
+
     def test_iterate_gives_each_steps_token(self):
         steps = cleave.Session(self.folder).iterate({"prompt": PROMPTS, "max_new_tokens": 8, **ENCODER_INPUTS}, "token")
         assert_same(np.stack(list(steps), axis=1), self.wanted)
