@@ -37,9 +37,7 @@ void Dispatch::flush_devices() const {
   for (std::size_t id = 1; id < devices_.size(); ++id) {
     if (!devices_[id]) continue;
     devices_[id]->flush();
-    if (devices_[id]->lost_runs() != lost_runs_[id])
-      fail_run("{}: the driver refused a run of launches, which may have held this call's",
-               devices_[id]->name());
+    if (devices_[id]->lost_runs() != lost_runs_[id]) fail_run("{}", devices_[id]->last_refusal());
   }
 }
 

@@ -200,6 +200,8 @@ void Device::expect_read() {
 
 std::int64_t Device::lost_runs() const { return state_->queues.lost_runs(); }
 
+std::string Device::last_refusal() const { return state_->queues.last_refusal(); }
+
 bool Device::can_multiply(DType factors) {
   return state_->link.api().multiply != nullptr &&
          state_->link.call(&CleaveDeviceApi::can_multiply, code_of(factors)) != 0;

@@ -230,6 +230,8 @@ class Device {
   /// Counts the runs that the plugin has refused. A run may hold the launches of several threads, and only
   /// one of them is thrown the failure. So a result is sound only if this has not changed while it was made.
   std::int64_t lost_runs() const;
+  /// The message of the latest such failure.
+  std::string last_refusal() const;
 
   /// Returns whether the device has a library that multiplies matrices of this type. Asking may load that
   /// library.

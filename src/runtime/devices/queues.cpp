@@ -69,8 +69,18 @@ void DeviceQueues::flush() {
   Queue& queue = queues_[Lane::Compute];
   const CleaveStatus status = held_.hand_over(link_, queue.handle.get());
   queue.needs_event = std::exchange(held_needs_event_, false);
-  if (status != CLEAVE_OK) ++lost_runs_;
-  link_.check(status);
+  try {
+    link_.check(status);
+  } catch (const Error& error) {
+    last_refusal_ = error.what();
+    ++lost_runs_;
+    throw;
+  }
+}
+
+std::string DeviceQueues::last_refusal() const {
+  const auto guard = link_.lock();
+  return last_refusal_;
 }
 
 void DeviceQueues::expect_wait(Mark mark) {

@@ -7,6 +7,7 @@
 #include <deque>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "runtime/devices/launch_run.h"
 #include "runtime/devices/link.h"
@@ -79,6 +80,7 @@ class DeviceQueues {
   void flush();
   /// See Device::lost_runs.
   std::int64_t lost_runs() const { return lost_runs_; }
+  std::string last_refusal() const;
 
   /// Notes that something will wait for this work, so that an event comes between it and its lane's next run
   /// or copy. Neither function calls the plugin. The second takes the lane's latest work.
@@ -133,6 +135,7 @@ class DeviceQueues {
   std::uint64_t event_count_ = 0;
   std::atomic<std::int64_t> waits_ = 0;
   std::atomic<std::int64_t> lost_runs_ = 0;
+  std::string last_refusal_;
   /// These two are the same moment, on the device's clock and on the host's.
   Event anchor_;
   std::chrono::steady_clock::time_point anchor_time_;

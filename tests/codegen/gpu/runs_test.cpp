@@ -161,7 +161,7 @@ TEST_P(StandInRuns, ARefusedRunFailsEveryCallThatMayHaveHadALaunchInIt) {
   append_digits(value, {1, 2});
   refuse_call(0);
   EXPECT_TRUE(mentions(failure_of([&] { first.flush(); }), {"3: cuda:0: cuLaunchKernel failed"}));
-  EXPECT_TRUE(mentions(failure_of([&] { second.flush(); }), {"3: cuda:0: the driver refused a run"}));
+  EXPECT_TRUE(mentions(failure_of([&] { second.flush(); }), {"3: cuda:0: cuLaunchKernel failed"}));
   second.begin_call();
   EXPECT_EQ(call(0, {1, 2}), 12);
   EXPECT_EQ(failure_of([&] { second.flush(); }), "no failure");
