@@ -5,7 +5,7 @@
 namespace cleave::passes {
 
 /// Code sinking: moves into one side of a branch the host's work that nothing else reads and that cannot
-/// fail.
+/// fail. What reads a value that may be updated in place stays, since a later read would force a copy.
 ///
 ///     e = exp(x)                  if c:
 ///     if c: y = e + 1      =>       e = exp(x)

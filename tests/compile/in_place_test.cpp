@@ -172,6 +172,22 @@ TEST(InPlace, AScatterUpdatesAStateFromWhichItReads) {
   }
 }
 
+TEST(InPlace, ARowThatOnlyALaterBranchNeedsIsReadBeforeTheScatter) {
+  Sketch sketch;
+  const Expr x = sketch.input({40});
+  const Exprs initial{sketch.input({60, 40}), x};
+  sketch.finish(loop(sketch.builder, {.trips = 30}, initial, [&](const Dim& iteration, const Exprs& state) {
+    const Expr old = abs(pick(state[0], 0, 5));
+    const Expr next = with_next_row(state[0], x, integer(sketch.builder, iteration + 1));
+    const Exprs total = if_else(
+        is_even(sketch.builder, iteration), [&] { return Exprs{state[1] + (pick(next, 0, 5) - old)}; },
+        [&] { return Exprs{state[1]}; });
+    return Step{.state = {next, total[0]}};
+  }));
+  EXPECT_TRUE(updates_in_place(sketch.program()));
+  EXPECT_TRUE(sketch.matches_interpreter());
+}
+
 TEST(InPlace, AScatterWaitsForThoseWhoReadTheRowThatItReplaces) {
   Sketch sketch;
   const Expr x = sketch.input({40});
