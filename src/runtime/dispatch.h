@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -23,6 +24,10 @@ class Dispatch {
   /// Call this when the work that makes a slot's value on `device` has been queued. If the value is read
   /// elsewhere, the run ends here, so that the reader does not wait for later launches.
   void note_made(Slot slot, DeviceId device) const;
+
+  /// These count all that the frame's calls have launched on devices, and the library's products among that.
+  std::atomic<std::int64_t> launches = 0;
+  std::atomic<std::int64_t> library_products = 0;
 
  private:
   static constexpr DeviceId kUnread = -1;

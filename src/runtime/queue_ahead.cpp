@@ -21,6 +21,8 @@ constexpr std::int64_t kFewestUnread = 4;
 /// states that are kept for them take so much memory.
 constexpr std::int64_t kMostUnreadLaunches = 256;
 constexpr std::int64_t kMostKeptBytes = 16 << 20;
+/// A plan's peak leaves those states out, so they may take only one part in so many of a capped memory.
+constexpr std::int64_t kKeptShare = 32;
 
 /// Gives the failure, so that it is handled outside any handler: a task that waits may change its thread.
 std::exception_ptr attempt(FunctionRef<void()> work) {
@@ -50,9 +52,7 @@ class Lookahead {
         loop_(loop),
         frame_(frame),
         context_(context),
-        iteration_(frame.symbols()[loop.iteration.id]) {
-    for_each_step(loop.body, [&](const Step& step) { launches_ += step.as<Launch>() != nullptr ? 1 : 0; });
-  }
+        iteration_(frame.symbols()[loop.iteration.id]) {}
 
   void run(std::int64_t trips, FunctionRef<void()> iterate) {
     for (iteration_ = 0; iteration_ < trips; ++iteration_) {
@@ -61,7 +61,7 @@ class Lookahead {
       // A trace shows only the iterations that are real.
       if (frame_.is_timed() && has_ended()) return;
       if (is_due() && iteration_ + 1 < trips) request();
-      if (const std::exception_ptr failure = attempt(iterate)) {
+      if (const std::exception_ptr failure = attempt([&] { measure(iterate); })) {
         empty_the_body();
         if (has_ended()) return;
         std::rethrow_exception(failure);
@@ -73,12 +73,25 @@ class Lookahead {
   }
 
  private:
+  /// Queues an iteration, and notes what it would waste after the loop's end. A library's product ignores
+  /// the gate and is computed in full, so an iteration that has one counts as all the launches allowed.
+  void measure(FunctionRef<void()> iterate) {
+    const Dispatch& dispatch = frame_.dispatch;
+    const std::int64_t launches = dispatch.launches;
+    const std::int64_t products = dispatch.library_products;
+    iterate();
+    launches_ = std::max(launches_, dispatch.library_products == products ? dispatch.launches - launches
+                                                                          : kMostUnreadLaunches);
+  }
+
   void save() {
     Checkpoint checkpoint{iteration_};
     for (std::size_t i = 0; i < loop_.results.size(); ++i) {
       const Ref& value = frame_[loop_.results[i]];
       const Cell& memory = value->owner ? *value->owner : *value;
-      if (!checkpoints_.empty() && !checkpoints_.back().state[i].lies_in(memory)) kept_bytes_ += value->size;
+      if (checkpoints_.empty() || !checkpoints_.back().state[i].lies_in(memory)) kept_bytes_ += value->size;
+      if (value->home != kHost)
+        most_kept_bytes_ = std::min(most_kept_bytes_, frame_.device(value->home).memory_limit() / kKeptShare);
       checkpoint.state.emplace_back(value);
     }
     for (const Assignment& assignment : loop_.body.assignments)
@@ -99,7 +112,7 @@ class Lookahead {
 
   bool is_due() const {
     return iteration_ - requested_ >= unread_iterations(requested_, launches_) ||
-           kept_bytes_ >= kMostKeptBytes;
+           kept_bytes_ >= most_kept_bytes_;
   }
 
   /// Starts to read the gate of the newest checkpoint.
@@ -155,12 +168,14 @@ class Lookahead {
   /// This is a copy, because an iteration that fails leaves the scheduler's own in disorder.
   Context context_;
   std::int64_t& iteration_;
+  /// The launches of the longest iteration so far.
   std::int64_t launches_ = 0;
 
   /// There is one for each iteration that may be the first after the end.
   std::deque<Checkpoint> checkpoints_;
   /// The memory that the checkpoints since the last request hold.
   std::int64_t kept_bytes_ = 0;
+  std::int64_t most_kept_bytes_ = kMostKeptBytes;
   /// The iteration whose gate was requested last, that gate until it is collected, and the read of it.
   std::int64_t requested_ = 0;
   Ref gate_;

@@ -116,6 +116,8 @@ class Scheduler {
     const DeviceMethod* method = choose_method(kernel.methods, scalars);
     if (method == nullptr) return;
     count_launch(launch.device);
+    ++frame_.dispatch.launches;
+    if (method->product) ++frame_.dispatch.library_products;
     SmallArray<const DeviceBuffer*> buffers(launch.inputs.size() + launch.outputs.size() + 1);
     const DeviceBuffer** next = buffers.data();
     for (const Slot slot : launch.inputs) *next++ = &frame_.on_device(slot, launch.device, context_);

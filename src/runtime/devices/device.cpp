@@ -97,6 +97,8 @@ std::vector<std::string> Device::warnings() const {
 
 void Device::limit_memory(std::int64_t bytes) { state_->pool.set_limit(bytes); }
 
+std::int64_t Device::memory_limit() const { return state_->pool.limit(); }
+
 DeviceBuffer Device::allocate(std::int64_t size) {
   return own(state_->pool.take(size, false).release(), size);
 }

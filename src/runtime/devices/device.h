@@ -194,6 +194,7 @@ class Device {
   DeviceBuffer allocate(std::int64_t size);
   /// From now on, an allocation fails if the buffers would together take more than this.
   void limit_memory(std::int64_t bytes);
+  std::int64_t memory_limit() const;
   /// The caller may reuse `from` as soon as this returns.
   void upload(const DeviceBuffer& to, const void* from, std::int64_t size, std::int64_t to_offset = 0,
               DeviceTiming* timing = nullptr);

@@ -26,6 +26,7 @@ class DevicePool {
 
   /// This session's blocks in use and its idle ones may from now on take this many bytes together.
   void set_limit(std::int64_t bytes) { limit_ = bytes; }
+  std::int64_t limit() const { return limit_; }
 
   std::unique_ptr<DeviceBlock> take(std::int64_t size, bool is_for_upload);
   void give_back(std::unique_ptr<DeviceBlock> block);

@@ -174,6 +174,24 @@ TEST_P(Controls, TheHostSeldomWaitsForALargerLoop) {
   EXPECT_LE(waits(session), 12);
 }
 
+TEST_P(Controls, AnInnerLoopsLaunchesCountAmongThoseInDoubt) {
+  constexpr int kInnerTrips = 300;
+  const Texts inner{op("trips = Constant", fmt::format(R"({{"value_int": {}}})", kInnerTrips)),
+                    loop_node("turned = trips - t", block("j on u", {op("v = Add u one")}, "on v"))};
+  session::Session session = open(kWide, Counting{inner, "sum", "x", "t", "turned"}.nodes(), "sum");
+  EXPECT_TRUE(are_close(call(session, kWide, 1)[0], std::vector<double>(kWide, kInnerTrips)));
+  // One iteration is real, and one is queued while the host waits.
+  EXPECT_LT(launches(session), 3 * kInnerTrips);
+}
+
+TEST_P(Controls, TheKeptStatesStayWithinACapOnMemory) {
+  session::SessionOptions capped = options();
+  // The input and two states are alive at a time.
+  capped.plan.memory = {fmt::format("{}:0={}", GetParam(), 4 * kWide * sizeof(float))};
+  session::Session session = driver::open_session(control_model(kWide, Counting().nodes(), "y"), capped);
+  EXPECT_TRUE(are_close(call(session, kWide, 20)[0], std::vector<double>(kWide, 20)));
+}
+
 TEST_P(Controls, StatesMayChangePlaces) {
   const Counting fibonacci{{op("sum = Add a b")}, "last other", "x ones", "a b", "b sum"};
   for (const std::int64_t width : kWidths) {

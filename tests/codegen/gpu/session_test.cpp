@@ -90,6 +90,31 @@ TEST_F(StandInSessions, ASteadyCallAllocatesNothingAndReplaysItsLoop) {
   EXPECT_LE(counts().recorded_events, before.recorded_events + 4);
 }
 
+TEST_F(StandInSessions, OnlyOneIterationsLibraryProductsFollowALoopsEnd) {
+  constexpr std::string_view kSquares = R"({"format": "cleave", "version": 1, "dialect": "onnx", "opset": 18,
+    "functions": {"main": {
+      "inputs": [{"name": "trips", "dtype": "int64", "shape": []}, {"name": "limit", "dtype": "float32", "shape": []},
+                 {"name": "x", "dtype": "float32", "shape": [256, 256]}, {"name": "enter", "dtype": "bool", "shape": []}],
+      "nodes": [{"op": "loop", "inputs": ["trips", "enter", "x"], "state": ["i", "again", "s"], "outputs": ["y"],
+                 "body": {"nodes": [{"op": "MatMul", "inputs": ["s", "s"], "outputs": ["square"]},
+                                    {"op": "ReduceMax", "inputs": ["square"], "outputs": ["top"], "attributes": {"keepdims": 0}},
+                                    {"op": "Less", "inputs": ["top", "limit"], "outputs": ["more"]}],
+                          "outputs": ["more", "square"]}}],
+      "outputs": ["y"]}}})";
+  options.stats = true;
+  session::Session session =
+      driver::open_session(driver::load_model(folder.write("squares.json", kSquares)), options);
+  const auto launches_within = [&](std::int64_t trips) {
+    const std::int64_t before = session.stats().launches.back().count;
+    const std::vector inputs{
+        Tensor::from_integers(DType::I64, {}, {trips}), Tensor::from_doubles(DType::F32, {}, {2}),
+        Tensor::from_doubles(DType::F32, {256, 256}, {1}), Tensor::from_integers(DType::Bool, {}, {1})};
+    EXPECT_TRUE(are_close(session.run(inputs)[0], std::vector<double>(std::size_t{256} * 256, 256)));
+    return session.stats().launches.back().count - before;
+  };
+  EXPECT_EQ(launches_within(100), 2 * launches_within(1));
+}
+
 TEST_F(StandInSessions, WhicheverCallIsRefusedNothingLeaksAndTheNextRunWorks) {
   int failures = 0;
   for (int spared = 0;; ++spared) {
