@@ -60,7 +60,9 @@ TEST_P(StandIn, CopiesDoNotWaitForKernelsThatLeaveTheirBuffersAlone) {
   EXPECT_EQ(bytes, "wxyz");
 
   std::promise<std::exception_ptr> done;
-  device->start_download({{{bytes.data(), &written, 4}}}).notify([&](const std::exception_ptr& failure) { done.set_value(failure); });
+  device->start_download({{{bytes.data(), &written, 4}}}).notify([&](const std::exception_ptr& failure) {
+    done.set_value(failure);
+  });
   const std::exception_ptr failure = done.get_future().get();
   ASSERT_TRUE(failure);
   EXPECT_TRUE(mentions(failure_of([&] { std::rethrow_exception(failure); }), {"CUDA_ERROR_LAUNCH_FAILED"}));

@@ -58,7 +58,9 @@ TEST_P(Devices, DownloadsInFlightKeepTheBytesThatTheyWereStartedOn) {
       sent.back()[i] = static_cast<char>(i / 1000 + std::ssize(sent));
     const DeviceBuffer copied = device->allocate(kSize);
     device->copy(copied, 0, device->upload(sent.back().data(), kSize), 0, kSize);
-    device->start_download({{{into.data(), &copied, kSize}}}).notify([&](const std::exception_ptr& failure) { succeeded += failure ? 0 : 1; });
+    device->start_download({{{into.data(), &copied, kSize}}}).notify([&](const std::exception_ptr& failure) {
+      succeeded += failure ? 0 : 1;
+    });
   }
   device->finish();
   EXPECT_EQ(succeeded, 6);
