@@ -51,8 +51,10 @@ Tensor random_tensor(const Value& input, std::uint64_t seed) {
   if (!input.type.dtype)
     reject("--random-inputs: input '{}' has no known element type; give its value", input.name);
   if (!shape) {
-    reject("--random-inputs: input '{}' is {}, so its size is unknown; add --shape {}=SIZExSIZE...",
-           input.name, to_string(input.type), input.name);
+    reject(
+        "--random-inputs: input '{}' is {}, so its size is unknown; give it with --input, or "
+        "before the model is compiled, add --shape {}=SIZExSIZE...",
+        input.name, to_string(input.type), input.name);
   }
   // The standard fixes this engine's output, but not that of its distributions.
   std::mt19937_64 engine(seed);

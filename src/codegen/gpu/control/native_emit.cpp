@@ -47,6 +47,7 @@ class UnitWriter {
   NativeFunction write(std::string_view name, bool is_gated) && {
     const runtime::Launch& call = unit_.call;
     std::vector<std::string> buffers;
+    buffers.reserve(call.inputs.size() + call.outputs.size() + 1);
     for (const Slot slot : call.inputs) buffers.push_back(argument(slot, /*is_input=*/true));
     for (const Slot slot : call.outputs) buffers.push_back(argument(slot, /*is_input=*/false));
     buffers.push_back(format("{}u8* scratch", spelling_.global));
