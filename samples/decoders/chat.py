@@ -8,6 +8,7 @@ Its first run downloads SmolLM2 and converts it to ONNX, for which it also needs
 import argparse
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import cleave
@@ -38,12 +39,16 @@ def main() -> None:
     if not (folder / "tokenizer.json").exists():
         export(folder)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    # A character may take several tokens, and the stream holds those back until it is whole.
+    if hasattr(tokenizer, "compile"):  # From version 1 on, only a compiled tokenizer encodes and decodes.
+        tokenizer = tokenizer.compile()
+        text_of = DecodeStream(tokenizer, skip_special_tokens=True).step
+    else:
+        text_of = partial(DecodeStream(skip_special_tokens=True).step, tokenizer)
     inputs = {"prompt": [tokenizer.encode(TEMPLATE.format(args.question)).ids], "max_new_tokens": 256,
               "temperature": args.temperature}
-    # A character may take several tokens, and the stream holds those back until it is whole.
-    text = DecodeStream(skip_special_tokens=True)
     for token in cleave.Session(folder).iterate(inputs, "token"):
-        print(text.step(tokenizer, int(token[0])) or "", end="", flush=True)
+        print(text_of(int(token[0])) or "", end="", flush=True)
     print()
 
 

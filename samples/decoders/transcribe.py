@@ -60,6 +60,8 @@ def main() -> None:
 
     folder = Path(snapshot_download(MODEL, allow_patterns=FILES))
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    if hasattr(tokenizer, "compile"):  # From version 1 on, only a compiled tokenizer encodes and decodes.
+        tokenizer = tokenizer.compile()
     prompt = [tokenizer.token_to_id(token) for token in ("<|startoftranscript|>", "<|notimestamps|>")]
     session = cleave.Session(folder)
     for start in range(0, len(samples), CLIP):
