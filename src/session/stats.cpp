@@ -18,7 +18,7 @@ Stats stats_of(const plan::Plan& plan, const Counts& init, Counts calls) {
   calls.run_stats.add(init.run_stats);
   for (std::size_t id = 0; id < calls.run_stats.launches.size(); ++id) {
     stats.launches.push_back({plan.devices[id], calls.run_stats.launches[id]});
-    if (id != runtime::kHost) stats.waits.push_back({plan.devices[id], calls.run_stats.waits.at(id)});
+    if (id != plan::kCpu) stats.waits.push_back({plan.devices[id], calls.run_stats.waits.at(id)});
   }
   for (const auto& [route, traffic] : calls.run_stats.transfers) {
     const auto& [value, from, to] = route;
