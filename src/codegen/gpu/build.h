@@ -24,7 +24,8 @@ class ModuleDraft {
   const std::vector<runtime::DeviceMethods>& kernels() const { return kernels_; }
 
  private:
-  std::string next_name() { return "kernel_" + std::to_string(function_count_++); }
+  /// No name starts another, because oclgrind would add up the shared memory of both.
+  std::string next_name() { return "kernel_" + std::to_string(function_count_++) + "_"; }
   /// `buffers` are those that the function takes before the status, whose number is `status`.
   runtime::DevicePass add_pass(std::string name, const Function& function, const kernel::Kernel& kernel,
                                const std::vector<int>& buffers, int status, bool is_gated);

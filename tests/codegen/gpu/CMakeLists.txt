@@ -17,7 +17,8 @@ add_oclgrind_test(gpu_oclgrind gpu *Reductions.*/opencl:*Products.*/opencl:*Indi
 add_oclgrind_test(control_oclgrind gpu *Controls.ARecurrent*/opencl:*Controls.ShortBranches*/opencl)
 add_oclgrind_test(cases_oclgrind cases */control_flow_*_on_opencl:*/json_*_on_opencl)
 add_oclgrind_test(driver_oclgrind driver *OnOneDevice*)
-add_oclgrind_test(whole_oclgrind cases *_on_opencl CONFIGURATIONS Whole)
+# The case that is left out needs more memory than oclgrind has.
+add_oclgrind_test(whole_oclgrind cases *_on_opencl-*long_mean_after_conv* CONFIGURATIONS Whole)
 
 cleave_test_plugin(longer sample_plugin.c gpu VERSION=1)
 cleave_test_plugin(future sample_plugin.c gpu VERSION=2)
