@@ -32,24 +32,19 @@ constexpr std::int64_t kMostHostCycles = 10'000;
 /// outputs also that for where it is false. Behind a closed gate they are one less than it, as Loop::gate
 /// asks.
 kernel::Kernel gate_kernel(int output_count) {
-  kernel::Kernel kernel{.buffers = {DType::I64, DType::Bool}, .input_count = 2};
-  const auto add = [&](DType type, auto node) {
-    kernel.exprs.push_back({type, std::move(node)});
-    return static_cast<kernel::ExprId>(kernel.exprs.size() - 1);
-  };
-  const kernel::ExprId outer = add(DType::I64, kernel::Load{0});
-  const kernel::ExprId one = add(DType::I64, kernel::Literal{.integer = 1});
-  const kernel::ExprId is_open = add(DType::Bool, kernel::Apply{ScalarOp::Equal, {outer, one}});
-  const kernel::ExprId closed = add(DType::I64, kernel::Apply{ScalarOp::Sub, {outer, one}});
-  kernel::ExprId holds = add(DType::Bool, kernel::Load{1});
+  kernel::Workbench bench{{.buffers = {DType::I64, DType::Bool}, .input_count = 2}};
+  const kernel::ExprId outer = bench.load(0, 0);
+  const kernel::ExprId one = bench.add({DType::I64, kernel::Literal{.integer = 1}});
+  const kernel::ExprId is_open = bench.apply(ScalarOp::Equal, {outer, one});
+  const kernel::ExprId closed = bench.apply(ScalarOp::Sub, {outer, one});
+  kernel::ExprId holds = bench.load(1, 0);
   for (int i = 0; i < output_count; ++i) {
-    if (i > 0) holds = add(DType::Bool, kernel::Apply{ScalarOp::Not, {holds}});
-    const kernel::ExprId opens = add(DType::Bool, kernel::Apply{ScalarOp::And, {is_open, holds}});
-    kernel.buffers.push_back(DType::I64);
-    kernel.stores.push_back(
-        {2 + i, 0, add(DType::I64, kernel::Apply{ScalarOp::Select, {opens, one, closed}})});
+    if (i > 0) holds = bench.apply(ScalarOp::Not, {holds});
+    const kernel::ExprId opens = bench.apply(ScalarOp::And, {is_open, holds});
+    bench.kernel.buffers.push_back(DType::I64);
+    bench.kernel.stores.push_back({2 + i, 0, bench.apply(ScalarOp::Select, {opens, one, closed})});
   }
-  return kernel;
+  return std::move(bench.kernel);
 }
 
 kernel::Kernel copy_kernel(const runtime::SlotInfo& slot) {
@@ -148,16 +143,11 @@ class Gatekeeper {
           [&](const Launch& launch) {
             // A library's product would ignore the gate.
             return launch.device == device && ++launches <= kMostArmLaunches && launch.cycles.is_constant() &&
-                   !library_may_multiply(kernels_[launch.kernel]);
+                   !may_apply(library_product(kernels_[launch.kernel]));
           },
           [](const runtime::Count&) { return true; }, [](const auto&) { return false; });
     };
     return arm.assignments.empty() && std::ranges::all_of(arm.steps, is_allowed);
-  }
-
-  static bool library_may_multiply(const kernel::Kernel& kernel) {
-    const std::optional<Recipe> recipe = library_product(kernel);
-    return recipe && !is_nonnegative(-recipe->method.applies);
   }
 
   /// Makes the arm write its results where the branch has them. Those that it does not make are copied.

@@ -46,9 +46,6 @@ using NativeUnits = std::map<int, NativeUnit>;
 /// A Branch on a predicate of the host stays, as do the controls that count their runs if `stepwise`.
 NativeUnits extract_natives(runtime::Program& program, std::vector<kernel::Kernel>& kernels, bool stepwise);
 
-/// Whether a kernel that takes so many cycles of a core is small enough to be part of a unit.
-bool fits_one_group(const kernel::Kernel& kernel, const Dim& cycles);
-
 struct NativeFunction {
   Function function;
   /// The function takes a scratch buffer of this size after the outputs of its call.

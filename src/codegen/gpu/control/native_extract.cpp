@@ -35,6 +35,17 @@ constexpr int kMostInnerControls = 16;
 /// OpenCL promises a kernel 1 KiB of arguments.
 constexpr std::size_t kMostArguments = 100;
 
+/// Whether a kernel that takes so many cycles of a core is small enough to be part of a unit.
+bool fits_one_group(const kernel::Kernel& kernel, const Dim& cycles) {
+  const auto has_fixed_loops = [](const kernel::Expr& expr) {
+    const auto* reduction = expr.as<kernel::Reduction>();
+    return reduction == nullptr || kernel::extent_of(reduction->axes).is_constant();
+  };
+  return cycles.constant().value_or(INT64_MAX) <= (kernel.serial ? kMostSerialCycles : kMostKernelCycles) &&
+         !has_table(kernel) && kernel::extent_of(kernel.axes).is_constant() &&
+         std::ranges::all_of(kernel.exprs, has_fixed_loops);
+}
+
 /// Decides whether a control can be a unit, and finds its device and its cost.
 class Survey {
  public:
@@ -289,16 +300,6 @@ class Extractor {
 };
 
 }  // namespace
-
-bool fits_one_group(const kernel::Kernel& kernel, const Dim& cycles) {
-  const auto has_fixed_loops = [](const kernel::Expr& expr) {
-    const auto* reduction = expr.as<kernel::Reduction>();
-    return reduction == nullptr || kernel::extent_of(reduction->axes).is_constant();
-  };
-  return cycles.constant().value_or(INT64_MAX) <= (kernel.serial ? kMostSerialCycles : kMostKernelCycles) &&
-         !has_table(kernel) && kernel::extent_of(kernel.axes).is_constant() &&
-         std::ranges::all_of(kernel.exprs, has_fixed_loops);
-}
 
 NativeUnits extract_natives(runtime::Program& program, std::vector<kernel::Kernel>& kernels, bool stepwise) {
   return Extractor(program, kernels, stepwise).extract();

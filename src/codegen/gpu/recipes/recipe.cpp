@@ -8,10 +8,6 @@
 namespace cleave::codegen::gpu {
 namespace {
 
-bool may_apply(const std::optional<Recipe>& recipe) {
-  return recipe && !is_nonnegative(-recipe->method.applies);
-}
-
 /// Gives the recipe with 32-bit indices, if it takes the arguments to tell whether they fit.
 std::optional<Recipe> with_narrow_indices(Recipe recipe) {
   IndexBound bound;
@@ -26,6 +22,10 @@ std::optional<Recipe> with_narrow_indices(Recipe recipe) {
 }
 
 }  // namespace
+
+bool may_apply(const std::optional<Recipe>& recipe) {
+  return recipe && !is_nonnegative(-recipe->method.applies);
+}
 
 kernel::Workbench workbench_for(const kernel::Kernel& kernel) {
   kernel::Workbench bench{kernel};

@@ -15,6 +15,9 @@ struct Recipe {
   std::vector<kernel::Stage> stages;
 };
 
+/// Whether there is a recipe, and it may apply for some arguments.
+bool may_apply(const std::optional<Recipe>& recipe);
+
 /// Starts a recipe from the kernel. The workbench's buffers are numbered as a method's.
 kernel::Workbench workbench_for(const kernel::Kernel& kernel);
 Recipe recipe_of(kernel::Workbench bench, const Dim& applies);
