@@ -243,6 +243,7 @@ class Features(Case):
         self.check("LabelEncoder", x, np.array(["b", "a", "?"], object), keys_int64s=[3, 7], values_strings=["a", "b"],
                    default_string="?")
         self.check("OneHotEncoder", x, np.array([[0, 1], [1, 0], [0, 0]], "f"), cats_int64s=[3, 7])
+        self.check("OneHotEncoder", x, np.array([[0, 0, 1], [0, 1, 0], [0, 0, 0]], "f"), cats_int64s=[7, 3, 7])
         strict = cleave.Session(one_op("OneHotEncoder", x, [FLOAT], cats_int64s=[3, 7], zeros=0))
         assert_same(strict.run({"x": x[:1]})["y"], np.array([[0, 1]], "f"))
         self.assertRaisesRegex(cleave.Error, "not among the categories", strict.run, {"x": x})

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -66,7 +67,13 @@ Outputs imputer(const Site& s) {
 
 Outputs one_hot_encoder(const Site& s) {
   const Expr x = unsqueeze(cast(s[0], DType::I64), s[0].rank());
-  Expr hits = is_equal(x, integer_list(s, s.integers("cats_int64s")));
+  const Extents categories = s.integers("cats_int64s");
+  // Only one element may be set, so a category that is listed twice takes its last place, as in ONNX Runtime.
+  Extents is_last(categories.size());
+  std::set<std::int64_t> seen;
+  for (std::size_t i = categories.size(); i-- > 0;) is_last[i] = seen.insert(categories[i]).second ? 1 : 0;
+  Expr hits = is_equal(x, integer_list(s, categories));
+  if (seen.size() < categories.size()) hits = hits & cast(integer_list(s, is_last), DType::Bool);
   // The cast has made 0 of NaN, which is in no category.
   if (is_float(s[0].dtype())) hits = hits & unsqueeze(is_equal(s[0], s[0]), s[0].rank());
   if (!s.flag("zeros", true)) {
