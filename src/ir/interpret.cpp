@@ -110,7 +110,19 @@ class Interpreter {
   Tensors execute(const Instruction& instruction, const Tensors& operands) {
     if (instruction.is<If>()) return run(instruction.blocks[operands[0].integer_at(0) != 0 ? 0 : 1]);
     if (instruction.is<Loop>()) return iterate(instruction, operands);
+    if (instruction.is<Attention>()) return {attend(instruction, operands)};
     return located(place_of(instruction), [&] { return compute(instruction, operands); });
+  }
+
+  Tensor attend(const Instruction& instruction, const Tensors& operands) {
+    const Attention& attention = *instruction.as<Attention>();
+    const Block& weighing = instruction.blocks[0];
+    const auto multiply = [&](const Contract& op, const Tensors& factors, ValueId result) {
+      return reference::evaluate(op, factors, function_.type(result), symbols_);
+    };
+    const ValueId products = weighing.parameters[0];
+    values_[products] = multiply(attention.with_keys, {operands[0], operands[1]}, products);
+    return multiply(attention.with_values, {run(weighing)[0], operands[2]}, instruction.results[0]);
   }
 
   Tensors compute(const Instruction& instruction, const Tensors& operands) {

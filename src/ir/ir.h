@@ -136,6 +136,22 @@ struct Contract {
   std::vector<int> rhs;
 };
 
+/// operands: queries, keys, values. blocks: the weighing, from the products to the weights. It has only Maps,
+/// Views, Reshapes and Reduces, and is usually a scale, a mask and a softmax. The decomposition is
+///
+///     products = contract(queries, keys)
+///     weights = weighing(products)
+///     result = contract(weights, values)
+///
+/// Nothing else reads the products or the weights, so they never need to be in memory as a whole. The result
+/// is [heads..., queries, features].
+struct Attention {
+  Contract with_keys;
+  Contract with_values;
+  /// The id of the first product's source node. The instruction has that of the second.
+  std::int32_t first_origin = -1;
+};
+
 /// Runs a routine on the host.
 struct Call {
   std::shared_ptr<const Routine> routine;
@@ -163,7 +179,7 @@ struct Loop {
 };
 
 using Op = std::variant<Constant, Iota, Dims, Bind, Check, Count, Map, View, Reshape, Pad, Concat, Gather,
-                        Scatter, Reduce, Contract, Call, If, Loop>;
+                        Scatter, Reduce, Contract, Attention, Call, If, Loop>;
 
 struct Instruction {
   Op op;

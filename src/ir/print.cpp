@@ -104,6 +104,9 @@ std::string to_string(const Op& op) {
       },
       [](const Reduce& each) { return fmt::format("reduce.{} {}", name_of(each.op), spell(each.axes)); },
       [](const Contract& each) { return fmt::format("contract {} {}", spell(each.lhs), spell(each.rhs)); },
+      [](const Attention& each) {
+        return fmt::format("attention ({}) ({})", to_string(each.with_keys), to_string(each.with_values));
+      },
       [](const Call& each) { return "call " + each.routine->name; }, [](const If&) { return Text("if"); },
       [](const Loop& each) {
         return "loop " + cleave::to_string(Dim(each.iteration)) +

@@ -278,11 +278,16 @@ class Verifier {
     use(dims_in(instruction));
     const bool is_if = instruction.is<If>();
     const bool is_loop = instruction.is<Loop>();
-    expect(instruction.blocks.size() == (is_if ? 2U : is_loop ? 1U : 0U), "wrong number of blocks");
+    const bool is_attention = instruction.is<Attention>();
+    expect(instruction.blocks.size() == (is_if                     ? 2U
+                                         : is_loop || is_attention ? 1U
+                                                                   : 0U),
+           "wrong number of blocks");
     if (is_if || is_loop)
       expect(!in.empty() && in[0] == Type{DType::Bool, {}}, "the predicate is no Bool scalar");
     if (is_if) return check_if(instruction);
     if (is_loop) return check_loop(instruction, in);
+    if (is_attention) return check_attention(instruction, in);
 
     define(instruction.symbols);
     const Types out = define(instruction.results);
@@ -298,6 +303,22 @@ class Verifier {
     }
     expect(out.size() == 1, "not one result");
     std::visit(Signature{in, out[0]}, instruction.op);
+  }
+
+  void check_attention(const Instruction& instruction, const Types& in) {
+    const Block& weighing = instruction.blocks[0];
+    const Types weights = check(weighing);
+    const Types out = define(instruction.results);
+    expect(in.size() == 3 && weighing.parameters.size() == 1 && weights.size() == 1 && out.size() == 1 &&
+               instruction.symbols.empty(),
+           "wrong number of operands, parameters, results or symbols");
+    expect(out[0].rank() >= 2, "the result has no axes for queries and features");
+    for (const Instruction& each : weighing.instructions) {
+      expect(each.is<Map>() || each.is<View>() || each.is<Reshape>() || each.is<Reduce>(),
+             "the weighing has a primitive that cannot be computed in parts");
+    }
+    Signature{{in[0], in[1]}, type_of(weighing.parameters[0])}(instruction.as<Attention>()->with_keys);
+    Signature{{weights[0], in[2]}, out[0]}(instruction.as<Attention>()->with_values);
   }
 
   void check_if(const Instruction& instruction) {
