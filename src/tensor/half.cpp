@@ -1,6 +1,5 @@
 #include "tensor/half.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -8,8 +7,10 @@
 namespace cleave {
 namespace {
 
-constexpr int kHalfFractionBits = 10;
-constexpr int kHalfMinExponent = -14;
+/// A float32 has this many more bits of fraction, and its exponent has this much more bias.
+constexpr int kDroppedBits = 13;
+constexpr int kRebias = 112 << 23;
+constexpr int kHalfLeastNormal = 0x400;
 constexpr int kHalfInfinity = 0x7c00;
 constexpr int kHalfNan = 0x7e00;
 constexpr int kHalfSign = 0x8000;
@@ -17,10 +18,11 @@ constexpr int kHalfSign = 0x8000;
 int half_magnitude(float value) {
   if (std::isnan(value)) return kHalfNan;
   if (value >= 65520.0F) return kHalfInfinity;
-  const int exponent = std::max(std::ilogb(value), kHalfMinExponent);
-  // The significand's leading one, and any carry out of the rounding, add themselves to the exponent field.
-  const auto significand = static_cast<int>(std::nearbyint(std::ldexp(value, kHalfFractionBits - exponent)));
-  return ((exponent - kHalfMinExponent) << kHalfFractionBits) + significand;
+  // The last place of 0.5 is that of a subnormal, so the addition does the rounding.
+  if (value < 0x1p-14F) return std::bit_cast<int>(value + 0.5F) - std::bit_cast<int>(0.5F);
+  // Any carry out of the rounding adds itself to the exponent field.
+  const int bits = std::bit_cast<int>(value) - kRebias;
+  return (bits + 0xfff + ((bits >> kDroppedBits) & 1)) >> kDroppedBits;
 }
 
 }  // namespace
@@ -31,12 +33,12 @@ Float16::Float16(float value)
 
 Float16::operator float() const {
   const int magnitude = bits & ~kHalfSign;
-  const float sign = (bits & kHalfSign) != 0 ? -1.0F : 1.0F;
   if (magnitude > kHalfInfinity) return std::numeric_limits<float>::quiet_NaN();
-  if (magnitude == kHalfInfinity) return sign * std::numeric_limits<float>::infinity();
-  const int scale = std::max((magnitude >> kHalfFractionBits) - 1, 0);
-  const int significand = magnitude - (scale << kHalfFractionBits);
-  return sign * std::ldexp(static_cast<float>(significand), scale + kHalfMinExponent - kHalfFractionBits);
+  const float size = magnitude == kHalfInfinity ? std::numeric_limits<float>::infinity()
+                     : magnitude < kHalfLeastNormal
+                         ? static_cast<float>(magnitude) * 0x1p-24F
+                         : std::bit_cast<float>((magnitude << kDroppedBits) + kRebias);
+  return std::copysign(size, std::bit_cast<float>(static_cast<std::uint32_t>(bits) << 16));
 }
 
 BFloat16::BFloat16(float value) {

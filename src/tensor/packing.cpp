@@ -4,6 +4,8 @@
 #include <span>
 #include <type_traits>
 
+#include "tensor/half.h"
+
 namespace cleave {
 namespace {
 
@@ -51,7 +53,25 @@ T shifted(T element, int by) {
   return element;
 }
 
+/// Calls `action` with an element of the plain form's type and one of the packed form's.
+template <typename Action>
+void with_types(DType plain, const Packing& packing, const Action& action) {
+  if (packing.halved == DType::F16) return action(float{}, Float16{});
+  if (packing.halved == DType::BF16) return action(float{}, BFloat16{});
+  dispatch(plain, [&](auto element) { action(element, element); });
+}
+
 }  // namespace
+
+std::optional<DType> exact_half_type(const Tensor& plain) {
+  if (plain.dtype() != DType::F32) return std::nullopt;
+  const auto fits = [&]<typename Half>(Half) {
+    return std::ranges::all_of(plain.elements<float>(),
+                               [](float element) { return static_cast<float>(Half(element)) == element; });
+  };
+  if (fits(BFloat16{})) return DType::BF16;
+  return fits(Float16{}) ? std::optional(DType::F16) : std::nullopt;
+}
 
 std::int64_t Packing::panel_size() const {
   std::int64_t rows = 1;
@@ -75,20 +95,20 @@ std::vector<Packing::Loop> simplified(const std::vector<Packing::Loop>& loops) {
 Tensor pack(const Tensor& plain, const Packing& packing) {
   std::int64_t size = packing.panel_count() * packing.panel_size();
   for (const Packing::Loop& loop : packing.outer) size *= loop.extent;
-  Tensor packed(plain.dtype(), {size});
-  dispatch(plain.dtype(), [&]<typename T>(T) {
-    T* to = packed.elements<T>().data();
-    for_each_place(packing, [&, from = plain.elements<T>().data(),
-                             by = -packing.subtracted](std::int64_t at) { *to++ = shifted(from[at], by); });
+  Tensor packed(packing.halved.value_or(plain.dtype()), {size});
+  with_types(plain.dtype(), packing, [&]<typename T, typename Packed>(T, Packed) {
+    Packed* to = packed.elements<Packed>().data();
+    for_each_place(packing, [&, from = plain.elements<T>().data(), by = -packing.subtracted](
+                                std::int64_t at) { *to++ = static_cast<Packed>(shifted(from[at], by)); });
   });
   return packed;
 }
 
 void unpack(const Tensor& packed, const Packing& packing, Tensor& plain) {
-  dispatch(plain.dtype(), [&]<typename T>(T) {
-    const T* from = packed.elements<T>().data();
+  with_types(plain.dtype(), packing, [&]<typename T, typename Packed>(T, Packed) {
+    const Packed* from = packed.elements<Packed>().data();
     for_each_place(packing, [&, to = plain.elements<T>().data(), by = packing.subtracted](std::int64_t at) {
-      to[at] = shifted(*from++, by);
+      to[at] = shifted(static_cast<T>(*from++), by);
     });
   });
 }

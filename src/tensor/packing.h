@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "tensor/tensor.h"
@@ -35,6 +36,8 @@ struct Packing {
   std::int64_t run = 1;
   /// If the elements are bytes, the packed form holds each less this, wrapped around.
   int subtracted = 0;
+  /// If the elements are float32, the packed form may hold them in the type that `exact_half_type` gives.
+  std::optional<DType> halved;
 
   std::int64_t panel_count() const { return (columns.extent + panel_width - 1) / panel_width; }
   /// The number of elements in a panel.
@@ -45,6 +48,9 @@ struct Packing {
 
 /// Drops loops of one step, and joins neighbours that walk as one, so that equal orders have equal loops.
 std::vector<Packing::Loop> simplified(const std::vector<Packing::Loop>& loops);
+
+/// Returns bfloat16 or float16, if the tensor is float32 and that type holds each of its elements exactly.
+std::optional<DType> exact_half_type(const Tensor& plain);
 
 /// Returns the elements as a vector, in the packing's order.
 Tensor pack(const Tensor& plain, const Packing& packing);

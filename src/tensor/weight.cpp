@@ -69,6 +69,12 @@ Spread Weight::spread() {
   return *spread_;
 }
 
+std::optional<DType> Weight::exact_half_type() {
+  const std::lock_guard guard(mutex_);
+  if (!exact_half_type_) exact_half_type_.emplace(cleave::exact_half_type(plain_or_rebuilt()));
+  return *exact_half_type_;
+}
+
 bool Weight::is_all_packed() const {
   if (packs_all(forms_.back().first, size_)) return true;
   std::int64_t packed_size = 0;
@@ -86,7 +92,7 @@ Tensor Weight::packed(const Packing& packing) {
     found = forms_.emplace(forms_.end(), packing, pack(plain_or_rebuilt(), packing));
     if (plain_ && pinned_ == nullptr && is_all_packed()) plain_.reset();
   }
-  return {dtype_, found->second.shape(), {shared_from_this(), found->second.data()}};
+  return {found->second.dtype(), found->second.shape(), {shared_from_this(), found->second.data()}};
 }
 
 std::optional<Packing> Weight::only_packing() {

@@ -45,8 +45,9 @@ class Weight : public std::enable_shared_from_this<Weight> {
   /// Returns them as a vector, which takes memory only while the caller holds it.
   Tensor read();
 
-  /// This is found once.
+  /// These are found once.
   Spread spread();
+  std::optional<DType> exact_half_type();
 
   /// Returns the elements in another order, which is made once. The result keeps the weight alive.
   Tensor packed(const Packing& packing);
@@ -74,6 +75,7 @@ class Weight : public std::enable_shared_from_this<Weight> {
   std::mutex mutex_;
   std::optional<Tensor> plain_;
   std::optional<Spread> spread_;
+  std::optional<std::optional<DType>> exact_half_type_;
   std::vector<std::pair<Packing, Tensor>> forms_;
 };
 

@@ -39,6 +39,40 @@ TEST(Products, OneRowReadsEveryTermOfLargeWeights) {
   }
 }
 
+TEST(Products, LargeWeightsAreHeldIn16BitsOnlyIfThatIsExact) {
+  constexpr std::int64_t kDepth = 400;
+  constexpr std::int64_t kColumns = 390;
+  // The last weight needs the range of bfloat16, the digits or the subnormals of float16, or float32.
+  for (const auto& [last, held] : {std::pair{0x1p20F, DType::BF16},
+                                   {1025.0F, DType::F16},
+                                   {0x3ffp-24F, DType::F16},
+                                   {0x3ffp-25F, DType::F32},
+                                   {2049.0F, DType::F32}}) {
+    for (const std::int64_t rows : {1, 37}) {
+      Sketch sketch({rows});
+      std::vector<double> values(kColumns * kDepth);
+      for (double& value : values) value = static_cast<double>(sketch.random() % 7) - 3;
+      values.back() = last;
+      const Expr table =
+          sketch.builder.constant(Tensor::from_doubles(DType::F32, {kColumns, kDepth}, values));
+      const Expr x = sketch.input({Symbol{0}, kDepth});
+      // Each row picks out one term, so the results are exact. The first takes the last term.
+      const std::span<float> picks = sketch.inputs[0].elements<float>();
+      std::ranges::fill(picks, 0);
+      for (std::int64_t row = 0; row < rows; ++row) picks[((row + 1) * kDepth) - 1 - (row * 10)] = 1;
+      const Expr indices = sketch.input(Tensor::from_integers(DType::I64, {2}, {5, kColumns - 1}));
+      sketch.finish({contract(x, {0, 2}, table, {1, 2}, 2), take(table, indices, 0)});
+      const codegen::cpu::Target host = codegen::cpu::host_target();
+      std::vector<DType> types;
+      for (const runtime::SlotInfo& slot : sketch.program().slots) {
+        if (slot.constant && slot.constant->size() >= kColumns * kDepth) types.push_back(slot.dtype);
+      }
+      EXPECT_EQ(types, std::vector{held == DType::F16 && !host.widens_float16 ? DType::F32 : held}) << last;
+      EXPECT_TRUE(sketch.matches_interpreter()) << last;
+    }
+  }
+}
+
 TEST(Products, TheTailOfALargeResultMayReadRowsColumnsAndElements) {
   Sketch sketch({23});
   const Expr product = matmul(sketch.input({Symbol{0}, 8}), sketch.weights({8, 50}));

@@ -35,6 +35,16 @@ TEST(Weight, ItsFirstFormGoesOnceAllIsPackedAndCanBeRebuilt) {
   EXPECT_EQ(weight, counting({40, 50}));
 }
 
+TEST(Weight, AHalvedFormIsRebuiltExactly) {
+  std::weak_ptr<std::byte> alive;
+  const Tensor weight = watched_weight(alive);
+  Packing packing = rows_in_panels(0, 40);
+  packing.halved = weight.weight()->exact_half_type();
+  EXPECT_EQ(weight.weight()->packed(packing).dtype(), DType::F16);
+  EXPECT_TRUE(alive.expired());
+  EXPECT_EQ(plain_form(weight), counting({40, 50}));
+}
+
 TEST(Weight, DataThatWasHandedOutStays) {
   std::weak_ptr<std::byte> alive;
   const Tensor weight = watched_weight(alive);

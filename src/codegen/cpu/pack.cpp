@@ -99,6 +99,7 @@ void Packer::pack_panels(Schedule& schedule, Tiling& tiling, runtime::Launch& la
   // The weights' first order may have kept the sum's loops apart.
   kernel::merge_reduction_axes(kernel);
 
+  packings[0].halved = tiling.halved;
   std::int64_t line_steps = 0;
   if (tiling.dots) {
     std::vector<Axis> depth = depth_of(kernel, tiling, load_at(0));
@@ -185,6 +186,7 @@ void Packer::redirect(Kernel& kernel, Load& load, runtime::Launch& launch, const
   };
   if (std::ranges::any_of(kernel.exprs, shares_buffer))
     load.buffer = add_input(kernel, launch, kernel.buffers[load.buffer]);
+  kernel.buffers[load.buffer] = packed.dtype();
   launch.inputs[load.buffer] = entry->second;
 }
 

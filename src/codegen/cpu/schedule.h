@@ -61,6 +61,8 @@ struct Tiling {
   /// If the vectors are constant, this lists their Load, and then those of the scales and zero points that
   /// vary along the sum.
   std::vector<PackedLoad> packed;
+  /// The vectors are float32, but this type of 16 bits holds each exactly, and so they are packed in it.
+  std::optional<DType> halved;
   /// Each step takes kDotTerms terms, with the target's dot instructions.
   bool dots = false;
   /// The products of this many such steps can be added up in 16 bits. It is 0 if those of one step may

@@ -122,6 +122,7 @@ Target named_target(const std::string& triple, const std::string& cpu, const std
   target.vector_bytes = has("+avx512f") ? 64 : has("+avx") ? 32 : 16;
   target.vector_registers = has("+avx512f") || machine->getTargetTriple().isAArch64() ? 32 : 16;
   target.has_scalef = has("+avx512f");
+  target.widens_float16 = has("+f16c") || machine->getTargetTriple().isAArch64();
   const auto arm_has = [&](const char* feature) {
     return machine->getTargetTriple().isAArch64() && machine->getMCSubtargetInfo()->checkFeatures(feature);
   };

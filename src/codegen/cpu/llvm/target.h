@@ -31,6 +31,8 @@ struct Target {
   int vector_registers = 16;
   /// Whether one instruction multiplies 16 floats by powers of two, as AVX-512's `vscalefps` does.
   bool has_scalef = false;
+  /// Whether one instruction turns a vector of float16 into float32.
+  bool widens_float16 = false;
   Dot dot = Dot::None;
   /// The widest vector that those instructions take.
   int dot_bytes = 16;

@@ -197,7 +197,8 @@ void choose_block(const Kernel& kernel, const kernel::Product& product, const Ta
   const Dim terms = extent_of(product.blocks) * extent_of(product.terms);
   const std::int64_t depth = terms.constant().value_or(kLargeExtent);
   const std::int64_t columns = kernel.axes.back().extent.constant().value_or(kLargeExtent);
-  const bool decodes = !tiling.dots && product.blocks.empty() && tiling.vectors.value != tiling.vectors.load;
+  const bool decodes = !tiling.dots && product.blocks.empty() &&
+                       (tiling.vectors.value != tiling.vectors.load || tiling.halved);
   const bool fits = depth * columns * bytes_in(tiling.vectors) <= cache_budget;
   if (fits && !decodes) return;
   tiling.prefetches = !tiling.packed.empty() && !fits;
@@ -228,6 +229,15 @@ void choose_packed_loads(const Kernel& kernel, const kernel::Product& product, C
   }
 }
 
+/// Many models are trained or published in 16 bits, and exported in float32. A product of few rows waits for
+/// its weights, so it is up to twice as fast with half their bytes. The choice does not depend on the rows,
+/// so that one packed form serves every size.
+std::optional<DType> choose_halved(const Tensor& weights, const Target& target) {
+  if (!weights.weight() || weights.byte_size() <= target.processor.l2_cache_bytes / 2) return std::nullopt;
+  const std::optional<DType> type = weights.weight()->exact_half_type();
+  return type == DType::F16 && !target.widens_float16 ? std::nullopt : type;
+}
+
 }  // namespace
 
 std::optional<Tiling> schedule_tiles(const Kernel& kernel, Constants constants, const Target& target) {
@@ -249,6 +259,8 @@ std::optional<Tiling> schedule_tiles(const Kernel& kernel, Constants constants, 
   if (is_packable(kernel, vectors, constants) && std::ranges::any_of(product->terms, moves_vectors) &&
       (extent_of(tiling.batch_axes) * blocks * extent_of(product->terms) * last.extent).is_constant()) {
     choose_packed_loads(kernel, *product, constants, tiling);
+    if (kernel.buffers[vectors.buffer] == DType::F32)
+      tiling.halved = choose_halved(*constants[vectors.buffer], target);
     if (target.dot != Dot::None && last.extent.offset() >= target.vector_bytes / kDotTerms &&
         size_of(kernel.exprs[kernel.product].type) == kDotTerms)
       choose_dots(kernel, *product, constants, target.dot, tiling);
