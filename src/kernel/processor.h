@@ -22,8 +22,8 @@ struct Processor {
   double multiply_add_latency = 4.6;
   /// The cycles that a load costs even while the multipliers are busy.
   double load_overhead = 0.08;
-  /// The cycles of a Winograd transform, for one channel of one tile.
-  std::int64_t winograd_transform_cycles = 24;
+  /// The cycles of a Winograd transform, for one channel at one place of a tile.
+  double winograd_transform_cycles = 2.0 / 3;
 };
 
 }  // namespace cleave::kernel

@@ -30,7 +30,8 @@ class NativeEmitter {
     const Pointer buffers = code_.pointer_argument(0, DType::U8);
     int next = 0;
     for (const Slot slot : call_.inputs) slots_[slot] = code_.load_pointer(buffers, next++, dtype(slot));
-    for (const Slot slot : call_.outputs) outputs_[slot] = code_.load_pointer(buffers, next++, dtype(slot));
+    for (const Slot slot : call_.outputs)
+      slots_[slot] = outputs_[slot] = code_.load_pointer(buffers, next++, dtype(slot));
     for (const Symbol symbol : call_.read_symbols)
       symbols_[symbol] = code_.variable(code_.load(symbol_table(), code_.integer(symbol.id)));
     for (const Symbol symbol : call_.written_symbols) symbols_[symbol] = code_.variable(code_.integer(0));

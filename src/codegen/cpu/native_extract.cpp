@@ -175,13 +175,13 @@ void extract_from(const runtime::Program& program, const Limits& limits, runtime
     const runtime::Native call{
         static_cast<int>(units.size()),
         list(footprint.reads),
-        list(footprint.fills),
+        list(footprint.writes),
         list(footprint.read_symbols),
         list(footprint.written_symbols),
         tasks == 1 ? cycles_of(step) : tasks * cycles_of_iteration(*step.as<runtime::Loop>()),
         tasks,
         judge.scratch_bytes};
-    for (const Slot output : call.outputs) steps.push_back({runtime::Allocate{output}});
+    for (const Slot output : footprint.fills) steps.push_back({runtime::Allocate{output}});
     steps.push_back({call, step.origin});
     units.push_back({std::move(step), call, std::move(judge.scratch_offsets)});
   }

@@ -56,10 +56,11 @@ void plan_block(const runtime::Program& program, Block& block, const std::vector
   for (int step = 0; step < std::ssize(block.steps); ++step) {
     const runtime::Footprint footprint = footprint_of(program, block.steps[step]);
     for (const Slot slot : footprint.fills) users[slot] = {};
-    for (const Slot slot : footprint.writes) users.at(slot).push_back(step);
-    for (const Slot slot : footprint.reads) {
-      all_read.insert(slot);
-      if (const auto local = users.find(slot); local != users.end()) local->second.push_back(step);
+    all_read.insert(footprint.reads.begin(), footprint.reads.end());
+    for (const std::set<Slot>* used : {&footprint.writes, &footprint.reads}) {
+      for (const Slot slot : *used) {
+        if (const auto local = users.find(slot); local != users.end()) local->second.push_back(step);
+      }
     }
   }
   for (const Slot slot : kept) {

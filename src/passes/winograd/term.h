@@ -1,6 +1,7 @@
 #pragma once
 
 #include <utility>
+#include <vector>
 
 #include "kernel/kernel.h"
 
@@ -38,8 +39,8 @@ inline Term operator!(Term a) {
   return add(*a.kernel, {DType::Bool, kernel::Apply{ir::ScalarOp::Not, {a.id}}});
 }
 
-inline Term sum_over(const kernel::Axis& axis, Term a) {
-  return add(*a.kernel, {DType::F32, kernel::Reduction{ir::ReduceOp::Sum, {axis}, a.id}});
+inline Term sum_over(const std::vector<kernel::Axis>& axes, Term a) {
+  return add(*a.kernel, {DType::F32, kernel::Reduction{ir::ReduceOp::Sum, axes, a.id}});
 }
 
 }  // namespace cleave::passes::winograd

@@ -5,9 +5,10 @@
 
 namespace cleave::passes {
 
-/// Computes float32 3x3 convolutions of stride 1 on the host by Winograd's F(4x4, 3x3), where that is
-/// predicted to be faster: a quarter of the multiplications, for four times the weights. The weights must be
-/// constant. If the sizes are not, each launch decides by them.
+/// Computes float32 convolutions of stride 1 on the host by Winograd's method, where that is predicted to be
+/// faster. A 3x3 window takes a quarter of the multiplications, for four times the weights. A 1-D window of 3
+/// to 32 taps, which may be dilated, takes about half, for twice the weights. The weights must be constant.
+/// If the sizes are not, each launch decides by them. For a 3x3 window:
 ///
 ///                            u = transform each 6x6 tile of x
 ///     y = conv(x, w)    =>   m = u @ transformed w, for each of the 36 places in a tile
