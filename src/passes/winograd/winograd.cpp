@@ -60,36 +60,30 @@ Dim at_launch(const Dim& dim, const std::vector<Dim>& arguments) {
 }
 
 /// Returns the slots of the weights that 1-D convolutions may transform. These gain half as much as those of
-/// pictures, and a model of speech has many, so they share a limited memory. It goes to those that save the
-/// most multiplications for each byte.
+/// pictures, and a model of speech has many, so they share a limited memory. Their lengths are seldom known,
+/// but a model's longest lines have the fewest channels. So those come first, and then the windows that gain
+/// most.
 std::set<Slot> afford_lines(const Assembly& assembly, const kernel::Processor& processor) {
   constexpr std::int64_t kMostBytes = 48 << 20;
-  constexpr std::int64_t kTypicalSize = 96;
-  struct Line {
-    double saving = 0;
-    std::int64_t bytes = 0;
-    Slot weights = 0;
-  };
-  std::vector<Line> lines;
+  std::vector<std::pair<Convolution, Slot>> lines;
   runtime::for_each_step(assembly.program.body, [&](const runtime::Step& step) {
     const auto* launch = step.as<runtime::Launch>();
     if (launch == nullptr || launch->device != runtime::kHost) return;
     const std::optional<Convolution> c = match_convolution(assembly.kernels[launch->kernel], processor);
     if (!c || !c->is_line() || pays(*c, processor) == 0) return;
-    const Dim pixels =
-        at_launch(c->output_pixels(), launch->arguments).substitute([](Symbol) { return Dim(kTypicalSize); });
-    const double speedup = static_cast<double>(c->taps() * c->column.transform.outputs()) /
-                           static_cast<double>(c->places() * c->column.pieces());
     const Slot weights = launch->inputs[c->weights.buffer];
-    if (assembly.program.slots[weights].constant)
-      lines.push_back(
-          {static_cast<double>(pixels.offset()) * (speedup - 1), transformed_size(*c) * 4, weights});
+    if (assembly.program.slots[weights].constant) lines.emplace_back(*c, weights);
   });
-  std::ranges::stable_sort(lines, std::greater(), &Line::saving);
+  std::ranges::stable_sort(lines, {}, [](const auto& line) {
+    const Convolution& c = line.first;
+    return std::pair(size_of(c.channel) * size_of(c.filter),
+                     static_cast<double>(c.places() * c.column.pieces()) / static_cast<double>(c.taps()));
+  });
   std::set<Slot> afforded;
   std::int64_t left = kMostBytes;
-  for (const Line& line : lines) {
-    if (line.bytes <= left && afforded.insert(line.weights).second) left -= line.bytes;
+  for (const auto& [c, weights] : lines) {
+    const std::int64_t bytes = transformed_size(c) * 4;
+    if (bytes <= left && afforded.insert(weights).second) left -= bytes;
   }
   return afforded;
 }
