@@ -136,9 +136,13 @@ class DotLoops {
         for (int step = 0; step < steps; ++step) add_terms(place, step, kDotTerms);
       };
       code_.when_rarely(panel_.is_outlier(scope, runs, run), add_each, [&] { add_in_16_bits(place, steps); });
-      panel_.advance(stride);
     };
-    code_.loop(code_.integer(0), code_.integer(extent / stride), 1, emit_usual_run);
+    // A run is over in ten cycles, so two share the work of the loop and of prefetching.
+    const std::int64_t together = extent / stride % 2 == 0 ? 2 : 1;
+    code_.loop(code_.integer(0), code_.integer(extent / stride), together, [&](Val run) {
+      for (std::int64_t i = 0; i < together; ++i) emit_usual_run(run + code_.integer(i));
+      panel_.advance(together * stride);
+    });
     if (extent % stride != 0) emit_run(scope, code_.integer(extent / stride * stride), extent % stride);
   }
 
