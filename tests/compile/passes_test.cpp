@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "compile/harness.h"
@@ -49,6 +50,17 @@ TEST(Fusion, AProductTakesItsTailButNotItsHead) {
   const Expr x = sketch.input({9, 20});
   sketch.finish({tanh(matmul(x * 0.125, sketch.weights({20, 20})) + x)});
   EXPECT_EQ(kernel_count(sketch), 2);
+}
+
+TEST(Fusion, ACodeThatIsDecodedAtOnceIsStillSaturated) {
+  Sketch sketch;
+  const Expr x =
+      sketch.input(Tensor::from_doubles(DType::F32, {7}, {NAN, -INFINITY, -3.4, 0.5, 1.5, 254, INFINITY}));
+  sketch.finish(
+      {cast(cast(round(x) + 2.0, DType::U8), DType::F32), cast(cast(round(x) + 0.5, DType::U8), DType::F32)});
+  const std::vector<Tensor> got = sketch.run();
+  EXPECT_EQ(got[0].to_doubles(), (std::vector<double>{0, 0, 0, 2, 4, 255, 255}));
+  EXPECT_EQ(got[1].to_doubles(), (std::vector<double>{0, 0, 0, 0, 2, 254, 255}));
 }
 
 TEST(Fusion, AProductThatItsReaderIgnoresIsLeftOut) {

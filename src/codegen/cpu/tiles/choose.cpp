@@ -163,7 +163,7 @@ void search_tiles(std::int64_t row_count, std::int64_t columns, int fewest_vecto
 
 void choose_tile(const Kernel& kernel, const Target& target, Tiling& tiling) {
   constexpr int kMostVectors = 8;
-  constexpr std::int64_t kManyRows = 96;
+  constexpr std::int64_t kManyRows = 840;  // Every height of a tile divides it.
   const Dim rows = extent_of(tiling.row_axes);
   const std::int64_t columns = guess(kernel.axes.back().extent);
   tiling.lanes =
