@@ -15,7 +15,8 @@ namespace cleave::passes {
 ///                            y = transform m into tiles of 4x4
 ///
 /// Rounding errors are a few times the direct sum's. Outputs that the rest of their tile could spoil are
-/// computed again directly, as guard.h describes.
+/// computed again directly, as guard.h describes. For a line with few channels, these steps are the body of a
+/// loop over strips, which threads share.
 void use_winograd(Assembly& assembly, const kernel::Processor& processor);
 
 }  // namespace cleave::passes
