@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <tuple>
 
 #include "codegen/cpu/emit.h"
 #include "codegen/cpu/llvm/machine.h"
@@ -112,16 +113,67 @@ TEST(IntegerProducts, UnsignedWeightsOf7BitsCannotSaturateEither) {
   }
 }
 
-TEST(IntegerProducts, MatchTheInterpreterWhenPlannedForWideVectors) {
-  codegen::cpu::Target target = codegen::cpu::host_target();
-  target.vector_bytes = 64;
-  target.vector_registers = 32;
-  Sketch bytes;
-  write_integer_product(bytes);
-  EXPECT_TRUE(bytes.matches_interpreter(0, target));
+/// One processor for each kind and width of dot instruction.
+std::vector<codegen::cpu::Target> emulated_processors() {
+  using namespace codegen::cpu;
+  std::vector<Target> targets;
+  for (const char* cpu : {"znver4", "alderlake", "skylake-avx512"})
+    targets.push_back(emulated_target(named_target("x86_64-linux-gnu", cpu)));
+  for (const char* cpu : {"neoverse-n1", "neoverse-v1"})
+    targets.push_back(emulated_target(named_target("aarch64-linux-gnu", cpu)));
+  return targets;
+}
+
+int count_kernels_with_dots(const Sketch& sketch, const codegen::cpu::Target& target) {
+  auto [program, kernels] = sketch.assembly();
+  int count = 0;
+  for (const codegen::cpu::Schedule& schedule : schedule_launches(program, kernels, target)) {
+    const auto* tiling = std::get_if<codegen::cpu::Tiling>(&schedule.shape);
+    count += tiling != nullptr && tiling->dots ? 1 : 0;
+  }
+  return count;
+}
+
+/// The rows are open. The products have each mix of signs, and end in a part of a panel and of a step. The
+/// last one's weights overflow the cache.
+void write_ragged_products(Sketch& s, std::int64_t rows) {
+  Exprs results;
+  for (const auto& [a_type, b_type, depth, columns] : {std::tuple{DType::U8, DType::I8, 131, 83},
+                                                       {DType::I8, DType::I8, 66, 70},
+                                                       {DType::I8, DType::U8, 301, 17},
+                                                       {DType::U8, DType::U8, 700, 400}}) {
+    const Expr a = s.input({Symbol{0}, depth}, a_type);
+    s.inputs.back() = plain_form(random_bytes(s, a_type, {rows, depth}));
+    results.push_back(lower::integer_matmul(a, scalar(s.builder, a_type, 3),
+                                            s.builder.constant(random_bytes(s, b_type, {depth, columns})),
+                                            s.builder.constant(random_bytes(s, b_type, {columns}))));
+  }
+  s.finish(results);
+}
+
+void write_integer_convolution(Sketch& s) {
+  const Expr x = s.input(plain_form(random_bytes(s, DType::U8, {1, 7, 9, 8})));
+  const Expr w = s.builder.constant(random_bytes(s, DType::I8, {75, 7, 3, 3}));
+  s.finish({lower::integer_conv(x, scalar(s.builder, DType::U8, 101), w, std::nullopt,
+                                lower::Window(2, {.taps = 3}), 1)});
+}
+
+TEST(IntegerProducts, MatchTheInterpreterWithEachKindOfDotInstruction) {
+  Sketch many_rows({13});
+  write_ragged_products(many_rows, 13);
+  Sketch one_row({1});
+  write_ragged_products(one_row, 1);
+  Sketch convolution;
+  write_integer_convolution(convolution);
   Sketch blocks;
   write_block_product(blocks);
-  EXPECT_TRUE(blocks.matches_interpreter(1e-6, target));
+  for (int number = 0; const codegen::cpu::Target& target : emulated_processors()) {
+    SCOPED_TRACE(number++);
+    for (const Sketch* sketch : {&many_rows, &one_row, &convolution, &blocks}) {
+      EXPECT_EQ(count_kernels_with_dots(*sketch, target), std::ssize(sketch->function.body.results));
+      EXPECT_TRUE(sketch->matches_interpreter(1e-6, target));
+    }
+  }
 }
 
 /// Whether the weight is held once, in no more bytes than it came in, and the program has no large value or

@@ -20,8 +20,11 @@ BYTES = (np.uint8, np.int8)
 PROCESSORS = ("", "x86-64-v2", "x86-64") if platform.machine() == "x86_64" else ("",)
 # Each run has a device, a processor, and whether its code is for any size.
 RUNS = [("cpu", each, False) for each in PROCESSORS] + [("cpu", "", True), ("opencl:0", "", True)]
+# Integer products also run with each kind of dot instruction, which any machine can emulate.
+DOTS = ("x86_64:znver4", "x86_64:alderlake", "aarch64:neoverse-n1")
+DOT_RUNS = [*RUNS, *(("cpu", f"emulated:{each}", False) for each in DOTS), ("cpu", f"emulated:{DOTS[0]}", True)]
 if "CLEAVE_TEST_DEVICE" in os.environ:
-    RUNS = [(os.environ["CLEAVE_TEST_DEVICE"], "", True)]
+    RUNS = DOT_RUNS = [(os.environ["CLEAVE_TEST_DEVICE"], "", True)]
 
 
 def codes(dtype, *shape, limit=256):
@@ -84,14 +87,14 @@ class Model:
         self.nodes.append(node(name, names, [f"v{len(self.nodes)}"], **attributes))
         return self.nodes[-1].output[0]
 
-    def check(self, case, compare):
+    def check(self, case, compare, runs=RUNS):
         inputs = [helper.make_tensor_value_info(name, numpy_helper.from_array(x).data_type, [name, *x.shape[1:]])
                   for name, x in self.inputs.items()]
         graph = helper.make_graph(self.nodes, "quantised", inputs,
                                   [helper.make_empty_tensor_value_info(name) for name in self.wanted], self.constants)
         opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
-        for device, processor, is_general in RUNS:
+        for device, processor, is_general in runs:
             with unittest.mock.patch.dict(os.environ, CLEAVE_CPU=processor):
                 session = cleave.Session(model, device=device)
                 if is_general:
@@ -116,7 +119,7 @@ class IntegerSums(unittest.TestCase):
         a, b = codes(np.uint8, 2, 5, 9), codes(np.uint8, 9, 20)
         m.wanted[m.op("MatMulInteger", m.input(a), m.input(b), a[0, 0, 0], b[0, 0])] = (
             (wide(a) - a[0, 0, 0]) @ (wide(b) - b[0, 0])).astype(np.int32)
-        m.check(self, assert_same)
+        m.check(self, assert_same, DOT_RUNS)
 
     def test_convolutions_pad_with_the_zero_point(self):
         m = Model()
@@ -130,7 +133,7 @@ class IntegerSums(unittest.TestCase):
                      dilations=[dilation] * 2, group=groups)
             m.wanted[y] = convolved(wide(x) - x_zero, wide(w) - w_zero[:, None, None, None], stride, dilation,
                                     groups).astype(np.int32)
-        m.check(self, assert_same)
+        m.check(self, assert_same, DOT_RUNS)
 
 
 def assert_near(got, wanted):
@@ -156,7 +159,7 @@ class Dequantised(unittest.TestCase):
                 y = m.op("Gemm", m.op("DequantizeLinear", m.input(a.T.copy()), x_scale, x_zero),
                          m.op("DequantizeLinear", b, b_scale, b_zero, axis=axis), transB=turns)
                 m.wanted[y] = (wide(a.T) - x_zero) * x_scale @ (real_b.T if turns else real_b)
-        m.check(self, assert_near)
+        m.check(self, assert_near, DOT_RUNS)
 
     def test_a_table_that_is_looked_up_and_multiplied_with(self):
         m = Model()
@@ -227,4 +230,4 @@ class MatMulNBits(unittest.TestCase):
                     (4, 256, 2, 200, 70, True), (2, 16, 6, 400, 45, True), (2, 64, 3, 256, 67, False),
                     (8, 32, 7, 96, 49, True), (4, 16, 3, 2000, 5, False)):
                 self.add(m, level, bits, block, rows, depth, columns, has_zeros)
-            m.check(self, assert_near)
+            m.check(self, assert_near, DOT_RUNS if level == 4 else RUNS)

@@ -11,6 +11,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "codegen/cpu/llvm/definitions.h"
 #include "support/error.h"
 
 namespace cleave::codegen::cpu {
@@ -132,29 +133,41 @@ struct Code::State {
     return ir.CreateShuffleVector(vector, picks);
   }
 
-  /// Calls an intrinsic on each of the widest registers that the vectors fill. The types of its parameters
-  /// differ among LLVM's versions, so the operands are cast to whichever it declares.
-  Val call_by_register(intrinsic::ID id, llvm::ArrayRef<llvm::Type*> overloads, std::span<const Val> operands,
-                       DType result_type) {
+  /// Calls an intrinsic. The types of its parameters differ among LLVM's versions, so the operands are cast to
+  /// whichever it declares.
+  Val call(intrinsic::ID id, llvm::ArrayRef<llvm::Type*> overloads, std::span<const Val> operands,
+           DType result_type) {
     llvm::FunctionType* type = intrinsic::getType(ir.getContext(), id, overloads);
-    const llvm::FunctionCallee callee =
-        module.getOrInsertFunction(intrinsic::getName(id, overloads, &module, type), type);
+    std::vector<llvm::Value*> arguments;
+    for (const Val operand : operands)
+      arguments.push_back(ir.CreateBitCast(operand.raw, type->getParamType(arguments.size())));
+    return wrap(
+        ir.CreateCall(module.getOrInsertFunction(intrinsic::getName(id, overloads, &module, type), type),
+                      arguments),
+        result_type);
+  }
+
+  /// Calls the one of x86's intrinsics for registers of 16, 32 and 64 bytes that the operands fill.
+  Val call_x86(std::array<intrinsic::ID, 3> ids, std::span<const Val> operands, DType result_type) {
+    return call(ids.at(operands[0].lanes * size_of(operands[0].type) / 32), {}, operands, result_type);
+  }
+
+  /// Applies a dot instruction to each of the widest registers that the vectors fill.
+  Val by_register(std::span<const Val> operands, FunctionRef<Val(std::span<const Val>)> instruction) {
+    const auto total = static_cast<int>(operands[0].lanes * size_of(operands[0].type));
+    const int bytes = std::min(total, target.dot_bytes);
     Val result;
-    for (int first = 0; first < operands[0].lanes * size_of(operands[0].type); first += target.dot_bytes) {
-      std::vector<llvm::Value*> arguments;
+    for (int first = 0; first < total; first += bytes) {
+      std::vector<Val> registers;
       for (const Val operand : operands) {
         const auto size = static_cast<int>(size_of(operand.type));
-        arguments.push_back(ir.CreateBitCast(code.slice(operand, first / size, target.dot_bytes / size).raw,
-                                             type->getParamType(arguments.size())));
+        registers.push_back(code.slice(operand, first / size, bytes / size));
       }
-      const Val part = wrap(ir.CreateCall(callee, arguments), result_type);
+      const Val part = instruction(registers);
       result = result ? code.concat(result, part) : part;
     }
     return result;
   }
-
-  /// Picks from the intrinsics for registers of 16, 32 and 64 bytes.
-  intrinsic::ID by_width(std::array<intrinsic::ID, 3> ids) const { return ids[target.dot_bytes / 32]; }
 
   Code& code;
   llvm::Module& module;
@@ -294,29 +307,33 @@ std::optional<Val> Code::scale(Val a, Val exponent) {
 }
 
 Val Code::dot(Val sums, Val a, Val b) {
-  const std::array operands{sums, a, b};
-  if (target().dot == Dot::Vnni) {
-    return state_->call_by_register(
-        state_->by_width({intrinsic::x86_avx512_vpdpbusd_128, intrinsic::x86_avx512_vpdpbusd_256,
-                          intrinsic::x86_avx512_vpdpbusd_512}),
-        {}, operands, DType::I32);
-  }
-  return state_->call_by_register(
-      target().dot == Dot::Usdot ? intrinsic::aarch64_neon_usdot : intrinsic::aarch64_neon_sdot,
-      {state_->type_of(DType::I32, 4), state_->type_of(DType::I8, 16)}, operands, DType::I32);
+  const Dot kind = target().dot;
+  return state_->by_register(std::array{sums, a, b}, [&](std::span<const Val> in) {
+    if (target().is_emulated)
+      return (kind == Dot::Sdot ? definitions::sdot : definitions::vpdpbusd)(in[0], in[1], in[2]);
+    if (kind == Dot::Vnni) {
+      return state_->call_x86({intrinsic::x86_avx512_vpdpbusd_128, intrinsic::x86_avx512_vpdpbusd_256,
+                               intrinsic::x86_avx512_vpdpbusd_512},
+                              in, DType::I32);
+    }
+    return state_->call(kind == Dot::Usdot ? intrinsic::aarch64_neon_usdot : intrinsic::aarch64_neon_sdot,
+                        {state_->type_of(DType::I32, 4), state_->type_of(DType::I8, 16)}, in, DType::I32);
+  });
 }
 
 Val Code::multiply_pairs(Val a, Val b) {
-  if (a.type == DType::I16) {
-    return state_->call_by_register(
-        state_->by_width(
-            {intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd, intrinsic::x86_avx512_pmaddw_d_512}),
-        {}, std::array{a, b}, DType::I32);
-  }
-  return state_->call_by_register(
-      state_->by_width({intrinsic::x86_ssse3_pmadd_ub_sw_128, intrinsic::x86_avx2_pmadd_ub_sw,
-                        intrinsic::x86_avx512_pmaddubs_w_512}),
-      {}, std::array{a, b}, DType::I16);
+  const bool of_words = a.type == DType::I16;
+  return state_->by_register(std::array{a, b}, [&](std::span<const Val> in) {
+    if (target().is_emulated) return (of_words ? definitions::pmaddwd : definitions::pmaddubsw)(in[0], in[1]);
+    if (of_words) {
+      return state_->call_x86(
+          {intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd, intrinsic::x86_avx512_pmaddw_d_512}, in,
+          DType::I32);
+    }
+    return state_->call_x86({intrinsic::x86_ssse3_pmadd_ub_sw_128, intrinsic::x86_avx2_pmadd_ub_sw,
+                             intrinsic::x86_avx512_pmaddubs_w_512},
+                            in, DType::I16);
+  });
 }
 
 Val Code::is_nan(Val a) { return state_->wrap(state_->ir.CreateFCmpUNO(a.raw, a.raw), DType::Bool); }

@@ -109,6 +109,22 @@ std::string key_of(const llvm::Module& module, const Target& target, Output outp
   return llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(content)), /*LowerCase=*/true);
 }
 
+Target this_machine() {
+  std::vector<std::string> features;
+  for (const auto& feature : llvm::sys::getHostCPUFeatures())
+    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  std::ranges::sort(features);
+  return named_target(llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), join(features, ","));
+}
+
+Target target_called(llvm::StringRef name) {
+  if (!name.consume_front("emulated:")) return named_target(llvm::sys::getProcessTriple(), name.str());
+  const auto [architecture, cpu] = name.split(':');
+  if (cpu.empty() || (architecture != "x86_64" && architecture != "aarch64"))
+    reject("expected emulated:x86_64:NAME or emulated:aarch64:NAME, but found 'emulated:{}'", name.str());
+  return emulated_target(named_target(architecture.str() + "-linux-gnu", cpu.str()));
+}
+
 }  // namespace
 
 Target named_target(const std::string& triple, const std::string& cpu, const std::string& features) {
@@ -133,15 +149,20 @@ Target named_target(const std::string& triple, const std::string& cpu, const std
 }
 
 Target host_target() {
-  const std::string triple = llvm::sys::getProcessTriple();
-  if (const char* cpu = std::getenv("CLEAVE_CPU"); cpu != nullptr && *cpu != '\0') {
-    return located("CLEAVE_CPU", [&] { return named_target(triple, cpu); });
-  }
-  std::vector<std::string> features;
-  for (const auto& feature : llvm::sys::getHostCPUFeatures())
-    features.push_back((feature.second ? "+" : "-") + feature.first().str());
-  std::ranges::sort(features);
-  return named_target(triple, llvm::sys::getHostCPUName().str(), join(features, ","));
+  const char* name = std::getenv("CLEAVE_CPU");
+  if (name == nullptr || *name == '\0') return this_machine();
+  return located("CLEAVE_CPU", [&] { return target_called(name); });
+}
+
+Target emulated_target(const Target& other) {
+  Target target = this_machine();
+  target.vector_bytes = other.vector_bytes;
+  target.vector_registers = other.vector_registers;
+  target.dot = other.dot;
+  target.dot_bytes = other.dot_bytes;
+  target.is_emulated = true;
+  target.processor = other.processor;
+  return target;
 }
 
 Target portable_target(const Target& target) {

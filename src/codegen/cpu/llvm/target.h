@@ -36,14 +36,21 @@ struct Target {
   Dot dot = Dot::None;
   /// The widest vector that those instructions take.
   int dot_bytes = 16;
+  /// The figures are another processor's, so plain arithmetic stands in for its dot instructions.
+  bool is_emulated = false;
   kernel::Processor processor;
 };
 
-/// This machine's processor, or the one that CLEAVE_CPU names.
+/// This machine's processor, or the one that CLEAVE_CPU names. The value "emulated:aarch64:neoverse-n1" gives
+/// an emulated target.
 Target host_target();
 
 /// A processor by LLVM's names for it. Rejects one that LLVM does not know.
 Target named_target(const std::string& triple, const std::string& cpu, const std::string& features = {});
+
+/// Plans kernels for the other processor's vectors, registers and dot instructions, but writes them in this
+/// machine's instructions. Any machine can thus test the kernels of any other, slowly.
+Target emulated_target(const Target& other);
 
 /// The highest level of x86-64 whose instructions the target has, such as "x86-64-v3". Code for a level runs
 /// on processors of any make. Rejects another architecture.
