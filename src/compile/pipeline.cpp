@@ -98,7 +98,8 @@ runtime::Program generate(ir::Function function, const codegen::cpu::Target& hos
   const auto natives = codegen::cpu::extract_natives(program, options.stepwise);
   stages.after("extracting natives", assembly, schedules, natives);
 
-  codegen::cpu::compile(program, kernels, schedules, natives, host, workers, options.listing);
+  codegen::cpu::compile(program, kernels, schedules, natives, host, workers, options.listing,
+                        options.extensions);
   for (runtime::DeviceId id = 0; id < std::ssize(devices); ++id) {
     if (devices[id])
       codegen::gpu::compile(program, kernels, device_natives, id, *devices[id], options.listing);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/cpu/extension.h"
 #include "codegen/cpu/llvm/target.h"
 #include "codegen/gpu/compile.h"
 #include "ir/ir.h"
@@ -15,6 +16,8 @@ struct PipelineOptions {
   /// Leaves the branches and loops that count their runs to the scheduler, which can time each iteration.
   bool stepwise = false;
   Listing listing;
+  /// These receive the code for other processors than the host's.
+  std::span<codegen::cpu::Extension> extensions;
 };
 
 /// Turns primitives into steps and kernels, by the passes that every device shares.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "codegen/cpu/emit.h"
 #include "codegen/cpu/llvm/machine.h"
@@ -15,7 +17,20 @@
 namespace cleave::codegen::cpu {
 namespace {
 
-using Writer = std::function<void(Code&, const std::string& name)>;
+using Writer = std::function<void(Code&)>;
+
+Writer kernel_writer(const Schedule& schedule, std::size_t number) {
+  return
+      [&schedule, number](Code& code) { emit_kernel(code, schedule, runtime::host_function_name(number)); };
+}
+
+Writer native_writer(const runtime::Program& program, const NativeUnit& unit,
+                     std::span<const Schedule> schedules) {
+  return [&program, &unit, schedules](Code& code) {
+    emit_native(code, program, unit, schedules,
+                runtime::host_function_name(program.host_kernels.size() + unit.call.function));
+  };
+}
 
 runtime::KernelNote note_on(const kernel::Kernel& source, const Schedule& schedule) {
   const auto* tiling = std::get_if<Tiling>(&schedule.shape);
@@ -34,7 +49,7 @@ std::vector<std::string> build(const std::vector<Writer>& writers, const Target&
   std::vector<std::string> objects(modules.size());
   workers.run_graph(modules, [&](const runtime::Task& module) {
     objects[module.steps.front()] = compile_module(target, Output::Object, cache, [&](Code& code) {
-      for (const int i : module.steps) writers[i](code, runtime::host_function_name(i));
+      for (const int i : module.steps) writers[i](code);
     });
   });
   return objects;
@@ -42,18 +57,48 @@ std::vector<std::string> build(const std::vector<Writer>& writers, const Target&
 
 void list(const std::vector<Writer>& writers, const Target& target, const Listing& listing) {
   for (std::size_t i = 0; i < writers.size(); ++i) {
-    const auto write = [&](Code& code) { writers[i](code, runtime::host_function_name(i)); };
-    listing(fmt::format("cpu-{}.ll", i), compile_module(target, Output::Ir, DiskCache(), write));
-    listing(fmt::format("cpu-{}.s", i), compile_module(target, Output::Assembly, DiskCache(), write));
+    listing(fmt::format("cpu-{}.ll", i), compile_module(target, Output::Ir, DiskCache(), writers[i]));
+    listing(fmt::format("cpu-{}.s", i), compile_module(target, Output::Assembly, DiskCache(), writers[i]));
   }
+}
+
+/// Writes the functions that have dots again. `sources` has the index of each host kernel's schedule.
+runtime::HostExtension build_extension(const runtime::Program& program, std::span<const int> sources,
+                                       std::vector<Schedule> schedules, std::span<const NativeUnit> natives,
+                                       const Target& target, runtime::Workers& workers) {
+  std::set<int> changed;
+  for (int i = 0; i < std::ssize(schedules); ++i) {
+    if (std::optional<Schedule> better = reschedule_dots(schedules[i], target)) {
+      schedules[i] = *std::move(better);
+      changed.insert(i);
+    }
+  }
+  runtime::HostExtension extension{.processor = target.cpu + target.features};
+  std::vector<Writer> writers;
+  for (const int source : sources) {
+    if (changed.contains(source)) writers.push_back(kernel_writer(schedules[source], extension.tasks.size()));
+    extension.tasks.push_back(schedules[source].tasks);
+  }
+  for (const NativeUnit& unit : natives) {
+    bool has_changed = false;
+    for (const runtime::Block* block : blocks_of(unit.control)) {
+      runtime::for_each_step(*block, [&](const runtime::Step& step) {
+        if (const auto* launch = step.as<runtime::Launch>()) has_changed |= changed.contains(launch->kernel);
+      });
+    }
+    if (has_changed) writers.push_back(native_writer(program, unit, schedules));
+  }
+  if (!writers.empty()) extension.objects = build(writers, target, workers);
+  return extension;
 }
 
 }  // namespace
 
 void compile(runtime::Program& program, std::span<const kernel::Kernel> kernels,
              std::span<const Schedule> schedules, std::span<const NativeUnit> natives, const Target& target,
-             runtime::Workers& workers, const Listing& listing) {
+             runtime::Workers& workers, const Listing& listing, std::span<Extension> extensions) {
   std::vector<Writer> writers;
+  std::vector<int> sources;
   std::map<std::string, int> distinct;
   runtime::for_each_step(program.body, [&](runtime::Step& step) {
     auto* launch = step.as<runtime::Launch>();
@@ -61,19 +106,18 @@ void compile(runtime::Program& program, std::span<const kernel::Kernel> kernels,
     const Schedule& schedule = schedules[launch->kernel];
     const kernel::Kernel& source = kernels[launch->kernel];
     const auto [entry, is_new] = distinct.try_emplace(to_string(schedule), distinct.size());
-    launch->kernel = entry->second;
+    const int index = std::exchange(launch->kernel, entry->second);
     if (!is_new) return;
     program.host_kernels.push_back({.tasks = schedule.tasks, .note = note_on(source, schedule)});
-    writers.emplace_back(
-        [&schedule](Code& code, const std::string& name) { emit_kernel(code, schedule, name); });
+    writers.push_back(kernel_writer(schedule, sources.size()));
+    sources.push_back(index);
   });
-  for (const NativeUnit& unit : natives) {
-    writers.emplace_back(
-        [&](Code& code, const std::string& name) { emit_native(code, program, unit, schedules, name); });
-  }
+  for (const NativeUnit& unit : natives) writers.push_back(native_writer(program, unit, schedules));
   if (writers.empty()) return;
   if (listing) list(writers, target, listing);
   program.host_objects = build(writers, target, workers);
+  for (auto& [better, code] : extensions)
+    code = build_extension(program, sources, {schedules.begin(), schedules.end()}, natives, better, workers);
 }
 
 }  // namespace cleave::codegen::cpu

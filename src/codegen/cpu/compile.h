@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "codegen/cpu/extension.h"
 #include "codegen/cpu/llvm/target.h"
 #include "codegen/cpu/native.h"
 #include "codegen/cpu/schedule.h"
@@ -17,6 +18,6 @@ namespace cleave::codegen::cpu {
 /// Program::host_kernels, where launches with the same code share an entry.
 void compile(runtime::Program& program, std::span<const kernel::Kernel> kernels,
              std::span<const Schedule> schedules, std::span<const NativeUnit> natives, const Target& target,
-             runtime::Workers& workers, const Listing& listing);
+             runtime::Workers& workers, const Listing& listing, std::span<Extension> extensions);
 
 }  // namespace cleave::codegen::cpu

@@ -143,6 +143,12 @@ Nest schedule_nest(const Kernel& kernel, Constants constants, const Target& targ
   return nest;
 }
 
+Schedule tiled_schedule(Kernel kernel, Tiling tiling) {
+  const TileCounts counts = count_tiles(kernel, tiling);
+  const Dim tasks = extent_of(tiling.batch_axes) * counts.blocks * counts.panels;
+  return {std::move(kernel), std::move(tiling), tasks};
+}
+
 }  // namespace
 
 bool is_packable(const Kernel& kernel, const Load& load, Constants constants) {
@@ -163,11 +169,8 @@ TileCounts count_tiles(const Kernel& kernel, const Tiling& tiling) {
 }
 
 Schedule schedule_kernel(Kernel kernel, Constants constants, const Target& target) {
-  if (std::optional<Tiling> tiling = schedule_tiles(kernel, constants, target)) {
-    const TileCounts counts = count_tiles(kernel, *tiling);
-    const Dim tasks = extent_of(tiling->batch_axes) * counts.blocks * counts.panels;
-    return {std::move(kernel), std::move(*tiling), tasks};
-  }
+  if (std::optional<Tiling> tiling = schedule_tiles(kernel, constants, target))
+    return tiled_schedule(std::move(kernel), std::move(*tiling));
   if (std::optional<TransposeTiling> transpose = schedule_transposes(kernel, constants, target)) {
     const Dim tasks = extent_of(transpose->other_axes) * ceil_div(transpose->rows.extent, transpose->band);
     return {std::move(kernel), std::move(*transpose), tasks};
@@ -177,6 +180,12 @@ Schedule schedule_kernel(Kernel kernel, Constants constants, const Target& targe
   Dim tasks = min(extent_of(kernel.axes), 1) * extent_of(std::span(kernel.axes).first(nest.task_axes));
   if (nest.chunk != 0) tasks = tasks * ceil_div(kernel.axes.back().extent, nest.chunk);
   return {std::move(kernel), nest, tasks};
+}
+
+std::optional<Schedule> reschedule_dots(const Schedule& schedule, const Target& target) {
+  const auto* tiling = std::get_if<Tiling>(&schedule.shape);
+  if (tiling == nullptr || !tiling->dots) return std::nullopt;
+  return tiled_schedule(schedule.kernel, retile_dots(schedule.kernel, *tiling, target));
 }
 
 std::string to_string(const Schedule& schedule) {

@@ -113,6 +113,10 @@ using Constants = std::span<const std::optional<Tensor>>;
 
 Schedule schedule_kernel(kernel::Kernel kernel, Constants constants, const Target& target);
 
+/// Returns the schedule for a target with better dot instructions, if the kernel has a use for them. Both
+/// read the same packed weights.
+std::optional<Schedule> reschedule_dots(const Schedule& schedule, const Target& target);
+
 /// Whether the constant that a Load reads can be laid out anew in the order of the loops.
 bool is_packable(const kernel::Kernel& kernel, const kernel::Load& load, Constants constants);
 

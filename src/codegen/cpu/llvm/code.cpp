@@ -133,8 +133,8 @@ struct Code::State {
     return ir.CreateShuffleVector(vector, picks);
   }
 
-  /// Calls an intrinsic. The types of its parameters differ among LLVM's versions, so the operands are cast to
-  /// whichever it declares.
+  /// Calls an intrinsic. The types of its parameters differ among LLVM's versions, so the operands are cast
+  /// to whichever it declares.
   Val call(intrinsic::ID id, llvm::ArrayRef<llvm::Type*> overloads, std::span<const Val> operands,
            DType result_type) {
     llvm::FunctionType* type = intrinsic::getType(ir.getContext(), id, overloads);
@@ -327,8 +327,8 @@ Val Code::multiply_pairs(Val a, Val b) {
     if (target().is_emulated) return (of_words ? definitions::pmaddwd : definitions::pmaddubsw)(in[0], in[1]);
     if (of_words) {
       return state_->call_x86(
-          {intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd, intrinsic::x86_avx512_pmaddw_d_512}, in,
-          DType::I32);
+          {intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd, intrinsic::x86_avx512_pmaddw_d_512},
+          in, DType::I32);
     }
     return state_->call_x86({intrinsic::x86_ssse3_pmadd_ub_sw_128, intrinsic::x86_avx2_pmadd_ub_sw,
                              intrinsic::x86_avx512_pmaddubs_w_512},

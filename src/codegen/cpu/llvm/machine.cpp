@@ -182,6 +182,19 @@ Target portable_target(const Target& target) {
   return named_target(target.triple, level);
 }
 
+std::vector<Target> extended_targets(const Target& target) {
+  const Target portable = portable_target(target);
+  if (target.is_emulated) {
+    Target emulated = target;
+    emulated.cpu = portable.cpu;
+    emulated.features.clear();
+    return target.dot == Dot::None ? std::vector<Target>() : std::vector{emulated};
+  }
+  std::vector targets{named_target(target.triple, "x86-64-v4", "+avx512vnni")};
+  if (portable.cpu != "x86-64-v4") targets.push_back(named_target(target.triple, "x86-64-v3", "+avxvnni"));
+  return targets;
+}
+
 std::string compile_module(const Target& target, Output output, const DiskCache& cache,
                            FunctionRef<void(Code&)> write) {
   const auto machine = make_machine(target);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "kernel/processor.h"
 
@@ -55,5 +56,9 @@ Target emulated_target(const Target& other);
 /// The highest level of x86-64 whose instructions the target has, such as "x86-64-v3". Code for a level runs
 /// on processors of any make. Rejects another architecture.
 Target portable_target(const Target& target);
+
+/// The processors of that level or a later one whose dot instructions it lacks, the best first. An emulated
+/// target has just itself, so that tests can run a bundle's code for them.
+std::vector<Target> extended_targets(const Target& target);
 
 }  // namespace cleave::codegen::cpu

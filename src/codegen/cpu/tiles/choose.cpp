@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "codegen/cpu/tiles/outliers.h"
 #include "tensor/weight.h"
@@ -161,6 +162,16 @@ void search_tiles(std::int64_t row_count, std::int64_t columns, int fewest_vecto
   }
 }
 
+/// Sets the rows of a tile whose width is given.
+void choose_rows(const Kernel& kernel, const Target& target, Tiling& tiling) {
+  const Dim rows = extent_of(tiling.row_axes);
+  search_tiles(guess(rows), guess(kernel.axes.back().extent), tiling.vector_count, tiling.vector_count,
+               kernel, target, tiling);
+  // One row waits for memory, and would meet each outlier too seldom for the processor to predict it.
+  if (tiling.rows == 1) tiling.usual_steps = 0;
+  if (tiling.row_axes.size() == 1 && !rows.is_constant()) tiling.few_rows = tiling.rows / 3;
+}
+
 void choose_tile(const Kernel& kernel, const Target& target, Tiling& tiling) {
   constexpr int kMostVectors = 8;
   constexpr std::int64_t kManyRows = 840;  // Every height of a tile divides it.
@@ -177,10 +188,7 @@ void choose_tile(const Kernel& kernel, const Target& target, Tiling& tiling) {
                target, tiling);
   if (tiling.packed.empty()) return;
   // The width of the panels is that for many rows, so that one packed form serves every size.
-  search_tiles(guess(rows), columns, tiling.vector_count, tiling.vector_count, kernel, target, tiling);
-  // One row waits for memory, and would meet each outlier too seldom for the processor to predict it.
-  if (tiling.rows == 1) tiling.usual_steps = 0;
-  if (tiling.row_axes.size() == 1 && !rows.is_constant()) tiling.few_rows = tiling.rows / 3;
+  choose_rows(kernel, target, tiling);
 }
 
 /// If the vectors all fit in cache, each tile of rows goes through every panel, and its results are written
@@ -269,6 +277,17 @@ std::optional<Tiling> schedule_tiles(const Kernel& kernel, Constants constants, 
   }
   choose_tile(kernel, target, tiling);
   choose_block(kernel, *product, target, tiling);
+  return tiling;
+}
+
+Tiling retile_dots(const Kernel& kernel, Tiling tiling, const Target& target) {
+  const int width = tiling.width();
+  const std::int64_t block_rows = tiling.block_tiles * tiling.rows;
+  tiling.steps_in_16_bits = tiling.usual_steps = 0;
+  tiling.lanes = std::gcd(width, target.vector_bytes / kDotTerms);
+  tiling.vector_count = width / tiling.lanes;
+  choose_rows(kernel, target, tiling);
+  if (tiling.block_tiles > 1) tiling.block_tiles = ceil_quotient(block_rows, tiling.rows);
   return tiling;
 }
 

@@ -10,4 +10,8 @@ namespace cleave::codegen::cpu {
 /// so.
 std::optional<Tiling> schedule_tiles(const kernel::Kernel& kernel, Constants constants, const Target& target);
 
+/// Chooses the tiles of a product in dots again, for a target whose one instruction takes a whole step. The
+/// weights may have been packed, since the panels keep their width.
+Tiling retile_dots(const kernel::Kernel& kernel, Tiling tiling, const Target& target);
+
 }  // namespace cleave::codegen::cpu
