@@ -14,7 +14,7 @@
 namespace cleave::bundle {
 
 /// The version that is written. All earlier ones are read too.
-constexpr std::uint64_t kVersion = 2;
+constexpr std::uint64_t kVersion = 3;
 
 bool is_bundle(std::string_view bytes);
 

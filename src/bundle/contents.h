@@ -4,22 +4,34 @@
 #include <string>
 #include <vector>
 
+#include "graph/boundary.h"
 #include "graph/graph.h"
 #include "partition/partition.h"
+#include "runtime/loader/extension.h"
 #include "runtime/program.h"
 #include "support/files/file_bytes.h"
 
 /// A compiled model as one file.
 namespace cleave::bundle {
 
+/// A program, and the code that replaces some of its own on better processors. The best comes first.
+struct Code {
+  runtime::Program program;
+  std::vector<runtime::HostExtension> extensions;
+};
+
 /// The code for the calls whose inputs have these types and meet these guards.
 struct Variant {
   std::vector<TensorType> inputs;
   std::int32_t symbol_count = 0;
   std::vector<Condition> guards;
-  runtime::Program plain;
+  Code plain;
   /// This is the same program, with the counters that statistics need.
-  runtime::Program counting;
+  Code counting;
+  /// It serves the calls that ask for no other outputs.
+  graph::OutputSet outputs;
+  /// If this is not empty, it serves the calls that iterate over the value of this name, and no others.
+  std::string shown;
 };
 
 /// What statistics and traces say of a region.
@@ -49,6 +61,7 @@ struct Contents {
   std::vector<runtime::DeviceId> node_devices;
   std::vector<Region> regions;
   std::vector<Control> controls;
+  /// A call takes the first that serves it.
   std::vector<Variant> variants;
   /// This runs once, when the bundle is opened. The variants were compiled for `init_outputs`.
   std::optional<runtime::Program> init;

@@ -18,7 +18,21 @@ std::string_view level_here() {
 #endif
 }
 
+/// A feature that this release does not know counts as missing.
+bool has_feature(std::string_view feature) {
+#ifdef __x86_64__
+  if (feature == "+avx512vnni") return __builtin_cpu_supports("avx512vnni");
+  if (feature == "+avxvnni") return __builtin_cpu_supports("avxvnni");
+#endif
+  return feature.empty();
+}
+
 }  // namespace
+
+bool is_processor(std::string_view name) {
+  const std::string_view level = name.substr(0, name.find('+'));
+  return level <= level_here() && has_feature(name.substr(level.size()));
+}
 
 void require_processor(std::string_view level) {
   const std::string_view here = level_here();

@@ -23,9 +23,13 @@ class Writer {
   std::string finish(const Contents& c) && {
     all(c.processor, c.devices, c.outline, c.node_devices, c.regions, c.controls, c.variants, c.init,
         c.init_outputs);
-    for (const Variant& v : c.variants)
-      all(v.plain.parameter_axes, v.plain.result_axes, v.counting.parameter_axes, v.counting.result_axes);
+    for (const Variant& v : c.variants) {
+      for (const Code* code : {&v.plain, &v.counting})
+        all(code->program.parameter_axes, code->program.result_axes);
+    }
     for (const graph::Carried& carried : c.outline.state) index_ += static_cast<char>(carried.keep_if_empty);
+    for (const Variant& v : c.variants)
+      all(v.outputs.omitted, v.shown, v.plain.extensions, v.counting.extensions);
     return container_.finish(index_);
   }
 
@@ -194,7 +198,8 @@ class Writer {
     all(p.slots, p.parameters, p.body, p.result_shapes, p.symbol_count, p.counter_count, p.arena_bytes,
         p.faults, p.host_kernels, p.device_kernels, p.natives.size(), p.host_objects, p.device_code);
   }
-  void put(const Variant& v) { all(v.inputs, v.symbol_count, v.guards, v.plain, v.counting); }
+  void put(const Variant& v) { all(v.inputs, v.symbol_count, v.guards, v.plain.program, v.counting.program); }
+  void put(const runtime::HostExtension& e) { all(e.processor, e.objects, e.tasks); }
 
   ContainerWriter container_;
   std::string index_;

@@ -15,8 +15,6 @@ class Reader {
  public:
   explicit Reader(const ContainerReader& container) : container_(container), unread_(container.index()) {}
 
-  std::string_view unread() const { return unread_; }
-
   Contents contents() {
     Contents result{.processor = text(), .devices = list(&Reader::text), .outline = outline()};
     result.node_devices = node_devices_ = ids();
@@ -25,17 +23,38 @@ class Reader {
     result.variants = list(&Reader::variant);
     result.init = optional(&Reader::program);
     result.init_outputs = list(&Reader::tensor);
-    if (container_.version() == 1) return result;
-    for (Variant& each : result.variants) {
-      for (runtime::Program* program : {&each.plain, &each.counting}) {
-        for (const int position : ids()) program->parameter_axes[position] = id();
-        for (const int position : ids()) program->result_axes[position] = id();
-      }
-    }
+    if (container_.version() >= 2) add_version_2(result);
+    if (container_.version() >= 3) add_version_3(result);
+    if (!unread_.empty()) reject("the bundle is damaged: its index has {} bytes too many", unread_.size());
     return result;
   }
 
  private:
+  // What later versions have after the fields of version 1.
+
+  void add_version_2(Contents& contents) {
+    for (Variant& each : contents.variants) {
+      for (runtime::Program* program : {&each.plain.program, &each.counting.program}) {
+        for (const int position : ids()) program->parameter_axes[position] = id();
+        for (const int position : ids()) program->result_axes[position] = id();
+      }
+    }
+    for (graph::Carried& each : contents.outline.state) each.keep_if_empty = word<std::uint8_t>() != 0;
+  }
+
+  void add_version_3(Contents& contents) {
+    for (Variant& each : contents.variants) {
+      for (const int position : ids()) each.outputs.omitted.push_back(position);
+      each.shown = text();
+      each.plain.extensions = list(&Reader::extension);
+      each.counting.extensions = list(&Reader::extension);
+    }
+  }
+
+  runtime::HostExtension extension() {
+    return {.processor = text(), .objects = list(&Reader::text), .tasks = dims()};
+  }
+
   // Numbers and containers.
 
   std::string_view bytes(std::size_t size) {
@@ -359,8 +378,8 @@ class Reader {
     return {.inputs = list(&Reader::tensor_type),
             .symbol_count = id(),
             .guards = list(&Reader::condition),
-            .plain = program(),
-            .counting = program()};
+            .plain = {program()},
+            .counting = {program()}};
   }
 
   const ContainerReader& container_;
@@ -370,11 +389,6 @@ class Reader {
 
 }  // namespace
 
-Contents read(const ContainerReader& container, std::string_view& rest) {
-  Reader reader(container);
-  Contents contents = reader.contents();
-  rest = reader.unread();
-  return contents;
-}
+Contents read(const ContainerReader& container) { return Reader(container).contents(); }
 
 }  // namespace cleave::bundle::version_1

@@ -41,6 +41,8 @@ struct Arguments {
   std::vector<std::string> dumps;
   /// If this is not empty, calls compute only these outputs.
   std::vector<std::string> only_outputs;
+  /// A bundle's calls can iterate over these values.
+  std::vector<std::string> loop_values;
   bool prepares = false;
   bool check_finite = false;
   std::optional<std::filesystem::path> against;

@@ -268,6 +268,9 @@ void add_convert(CLI::App& app, Arguments& to) {
 
 void add_compile(CLI::App& app, Arguments& to) {
   option(app, "-o,--output", "FILE.cleave", "The bundle to write", written(to, "-o", to.output))->required();
+  repeatable(option(app, "--only-output", "NAME", "Keep only the outputs named so", onto(to.only_outputs)));
+  repeatable(
+      option(app, "--iterate", "VALUE", "Let calls iterate over this value of a loop", onto(to.loop_values)));
   add_input_flags(app, to);
   add_model_flags(app, to);
   add_placement_flags(app, to);

@@ -1,15 +1,22 @@
 #include "compile/bundle.h"
 
 #include <algorithm>
+#include <iterator>
+#include <map>
+#include <ranges>
 #include <utility>
 
+#include "bundle/omit_outputs.h"
 #include "compile/general.h"
 #include "compile/init.h"
 #include "compile/pipeline.h"
 #include "graph/verify.h"
 #include "lower/lower.h"
+#include "lower/prune.h"
 #include "plan/profile.h"
 #include "runtime/custom_ops/custom_ops.h"
+#include "session/iterate/loop_probe.h"
+#include "session/select_outputs.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -42,6 +49,22 @@ graph::Graph outline_of(const graph::Graph& graph, const runtime::CustomOps& ops
     if (ops.find(node) != nullptr) bare.attributes = node.attributes;
   });
   return outline;
+}
+
+graph::Graph with_only(graph::Graph graph, const graph::OutputSet& outputs) {
+  for (const std::size_t output : std::views::reverse(outputs.omitted)) {
+    graph.body.results.erase(graph.body.results.begin() + static_cast<std::ptrdiff_t>(output));
+    graph.output_names.erase(graph.output_names.begin() + static_cast<std::ptrdiff_t>(output));
+  }
+  return graph;
+}
+
+/// The output that callers see first, and the state.
+graph::OutputSet first_output_of(const graph::Graph& graph) {
+  const auto first = std::ranges::find_if(graph.output_names,
+                                          [&](const std::string& name) { return !feeds_state(graph, name); });
+  return first == graph.output_names.end() ? graph::OutputSet()
+                                           : session::select_outputs(graph, {&*first, 1});
 }
 
 void add_regions(const plan::Plan& plan, bundle::Contents& contents) {
@@ -95,21 +118,32 @@ class Bundler {
     }
   }
 
-  bundle::Contents finish() && {
-    bundle::Contents contents{host_.cpu, plan_.devices, outline_of(*plan_.graph, *ops_), plan_.node_devices};
+  bundle::Contents finish(const BundleOptions& wanted) && {
+    const graph::OutputSet kept =
+        wanted.outputs.empty() ? graph::OutputSet() : session::select_outputs(*plan_.graph, wanted.outputs);
+    std::map<std::string, graph::Probe> probes;
+    for (const std::string& name : wanted.loop_values) probes[name] = session::loop_probe(*plan_.graph, name);
+    bundle::Contents contents{host_.cpu, plan_.devices, outline_of(with_only(*plan_.graph, kept), *ops_),
+                              plan_.node_devices};
     add_regions(plan_, contents);
     // The rest is compiled for the values that `init` gives, so it has to run here.
     const Initialized start = run_init(
         plan_, plan_.graph, {.threads = options_.threads, .timeout = options_.timeout, .custom_ops = ops_});
     if (start.init) {
-      contents.init = compile(*start.init, lowering_options(), /*counts=*/true);
+      contents.init = compile(*start.init, lowering_options(), /*counts=*/true).program;
       contents.init_outputs = start.made;
     }
-    for (const Case& each : cases_of(*start.rest)) {
-      const session::Signature signature = each.signature();
-      contents.variants.push_back({signature.inputs, signature.symbol_count, signature.guards,
-                                   compile(*start.rest, each.options, /*counts=*/false),
-                                   compile(*start.rest, each.options, /*counts=*/true)});
+
+    const auto graph_for = [&](lower::Options options) {
+      options.outputs = kept;
+      return kept.omitted.empty() ? *start.rest : with_only(lower::prune(*start.rest, options), kept);
+    };
+    contents.variants = variants_for_outputs(graph_for(lowering_options()));
+    for (const auto& [name, probe] : probes) {
+      lower::Options options = lowering_options();
+      options.probes = {&probe, 1};
+      for (bundle::Variant& variant : variants_of(graph_for(options), options))
+        contents.variants.emplace_back(std::move(variant)).shown = name;
     }
     return contents;
   }
@@ -119,8 +153,35 @@ class Bundler {
     return {.devices = plan_.node_devices, .peels_loops = true, .custom_ops = ops_.get()};
   }
 
-  std::vector<Case> cases_of(const graph::Graph& graph) const {
-    const lower::Options options = for_declared_inputs(graph, lowering_options());
+  /// Most calls ask for all the outputs or for the first. That one gets code of its own, unless the loader
+  /// can make such code by removing steps.
+  std::vector<bundle::Variant> variants_for_outputs(const graph::Graph& graph) {
+    lower::Options options = lowering_options();
+    std::vector<bundle::Variant> for_all = variants_of(graph, options);
+    options.outputs = first_output_of(graph);
+    const auto can_omit_others = [&](const bundle::Variant& variant) {
+      runtime::Program program = variant.plain.program;
+      return bundle::omit_outputs(program, options.outputs, graph.output_names.size());
+    };
+    if (std::ranges::all_of(for_all, can_omit_others)) return for_all;
+    std::vector<bundle::Variant> variants = variants_of(graph, options);
+    std::ranges::move(for_all, std::back_inserter(variants));
+    return variants;
+  }
+
+  std::vector<bundle::Variant> variants_of(const graph::Graph& graph, const lower::Options& options) {
+    std::vector<bundle::Variant> variants;
+    for (const Case& each : cases_of(graph, options)) {
+      const session::Signature signature = each.signature();
+      variants.push_back({signature.inputs, signature.symbol_count, signature.guards,
+                          compile(graph, each.options, /*counts=*/false),
+                          compile(graph, each.options, /*counts=*/true), options.outputs});
+    }
+    return variants;
+  }
+
+  static std::vector<Case> cases_of(const graph::Graph& graph, lower::Options options) {
+    options = for_declared_inputs(graph, std::move(options));
     try {
       return all_cases(graph, options);
     } catch (const ir::OpenSize& open) {
@@ -128,14 +189,19 @@ class Bundler {
     }
   }
 
-  runtime::Program compile(const graph::Graph& graph, lower::Options options, bool counts) {
+  bundle::Code compile(const graph::Graph& graph, lower::Options options, bool counts) {
     options.count_blocks = counts;
-    ir::Function function = lower::lower(graph, options);
-    runtime::Program program = generate(std::move(function), host_, targets_, workers_);
-    for (runtime::DeviceCode& code : program.device_code)
+    std::vector<codegen::cpu::Extension> extensions;
+    for (const codegen::cpu::Target& target : extended_) extensions.push_back({target});
+    bundle::Code result{
+        generate(lower::lower(graph, options), host_, targets_, workers_, {.extensions = extensions})};
+    for (runtime::DeviceCode& code : result.program.device_code)
       code.binaries =
           plugins_.compile_ahead(plan_.devices[code.device], architectures_[code.device], code.source);
-    return program;
+    for (codegen::cpu::Extension& extension : extensions) {
+      if (!extension.code.objects.empty()) result.extensions.push_back(std::move(extension.code));
+    }
+    return result;
   }
 
   const plan::Plan& plan_;
@@ -144,6 +210,7 @@ class Bundler {
   std::shared_ptr<runtime::CustomOps> ops_ = std::make_shared<runtime::CustomOps>(plugins_);
   runtime::Workers workers_;
   codegen::cpu::Target host_ = portable_target(codegen::cpu::host_target());
+  std::vector<codegen::cpu::Target> extended_ = extended_targets(codegen::cpu::host_target());
   /// These two lists are indexed by device.
   std::vector<std::optional<codegen::gpu::Target>> targets_{std::nullopt};
   std::vector<std::string> architectures_{""};
@@ -152,8 +219,8 @@ class Bundler {
 }  // namespace
 
 bundle::Contents to_bundle(const plan::Plan& plan, const session::SessionOptions& options,
-                           runtime::Plugins& plugins) {
-  return Bundler(plan, options, plugins).finish();
+                           const BundleOptions& wanted, runtime::Plugins& plugins) {
+  return Bundler(plan, options, plugins).finish(wanted);
 }
 
 }  // namespace cleave::compile

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "compile/bundle_options.h"
 #include "driver/model.h"
 #include "plan/plan.h"
 #include "session/options.h"
@@ -17,7 +18,9 @@ struct CompiledBundle {
 };
 
 /// Compiles the model for each device that the options assign, and for every shape that its inputs allow. The
-/// devices need not be on this machine.
-CompiledBundle compile_bundle(const Model& model, const session::SessionOptions& options);
+/// devices need not be on this machine. If a loop has a value `token`, as that of a decoder's folder does,
+/// calls can iterate over it.
+CompiledBundle compile_bundle(const Model& model, const session::SessionOptions& options,
+                              compile::BundleOptions wanted = {});
 
 }  // namespace cleave::driver

@@ -121,7 +121,7 @@ class Engine::State {
                const std::string& shown) {
     const Probes probes =
         shown.empty() ? probes_ : std::make_shared<Probes::element_type>(1, loop_probe(*graph_, shown));
-    const Variants made = compiler_({*graph_, *probes, inputs, outputs, workers_, store_});
+    const Variants made = compiler_({*graph_, *probes, inputs, outputs, shown, workers_, store_});
     for (const std::shared_ptr<Variant>& variant : made) {
       variant->shown = shown;
       variant->probes = probes;

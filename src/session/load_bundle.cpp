@@ -5,6 +5,7 @@
 
 #include "bundle/container.h"
 #include "bundle/contents.h"
+#include "bundle/omit_outputs.h"
 #include "bundle/processor.h"
 #include "runtime/custom_ops/call.h"
 #include "runtime/custom_ops/custom_ops.h"
@@ -12,6 +13,7 @@
 #include "runtime/loader/load.h"
 #include "runtime/routines/library.h"
 #include "runtime/routines/streams.h"
+#include "session/iterate/loop_probe.h"
 #include "session/load_bundle.h"
 #include "session/variant.h"
 #include "support/error.h"
@@ -32,9 +34,43 @@ void reject_compiler_options(const SessionOptions& options) {
         "a bundle has only machine code, so it can be neither interpreted nor listed; run the model itself");
 }
 
+graph::Graph noted_outline(const bundle::Contents& contents) {
+  std::vector<std::string> shown;
+  for (const bundle::Variant& variant : contents.variants) {
+    if (!variant.shown.empty()) shown.push_back(variant.shown);
+  }
+  graph::Graph outline = contents.outline;
+  for (graph::Node& node : outline.body.nodes) {
+    if (node.control != graph::Control::None) node.attributes.emplace(kShownValues, shown);
+  }
+  return outline;
+}
+
+/// Returns the program with the best code that this processor can run.
+runtime::Program for_this_processor(const bundle::Code& code) {
+  runtime::Program program = code.program;
+  const auto best =
+      std::ranges::find_if(code.extensions, bundle::is_processor, &runtime::HostExtension::processor);
+  if (best != code.extensions.end()) extend(program, *best);
+  return program;
+}
+
+/// Stands for the routine of lower/probe_call.cpp, in code that shows one value.
+std::shared_ptr<const Routine> routine_showing(const graph::Probe& probe) {
+  const auto show = [look = probe.look](std::span<const Tensor> parts) {
+    // A tensor whose rank only the run knows arrives as its flat elements, followed by its shape.
+    const Tensor value = parts.empty()       ? Tensor()
+                         : parts.size() == 1 ? parts[0]
+                                             : parts[0].reshaped(parts[1].to_integers());
+    look(std::array{parts.empty() ? nullptr : &value});
+    return std::vector<Tensor>();
+  };
+  return std::make_shared<const Routine>(Routine{"probe", show, /*has_effects=*/true});
+}
+
 /// Rebuilds as much of the plan as statistics and traces read.
 plan::Plan plan_of(const bundle::Contents& contents) {
-  plan::Plan plan{.graph = std::make_shared<const graph::Graph>(contents.outline),
+  plan::Plan plan{.graph = std::make_shared<const graph::Graph>(noted_outline(contents)),
                   .devices = contents.devices,
                   .node_devices = contents.node_devices};
   const std::vector<graph::Node>& nodes = plan.graph->body.nodes;
@@ -56,18 +92,30 @@ class Loader {
       : contents_(std::make_shared<const bundle::Contents>(std::move(contents))),
         options_(std::move(options)) {
     // A missing plugin is named now, and not by the first call that needs it.
-    for (const bundle::Variant& variant : contents_->variants) with_callees(variant.plain);
+    for (const bundle::Variant& variant : contents_->variants) with_callees(variant.plain.program, {});
   }
 
-  /// A call loads the one variant that it needs, and a request without inputs loads them all.
+  /// A call loads the one variant that it needs. A request without inputs loads all that have the same
+  /// outputs as the first that serves it.
   Engine::Variants operator()(const VariantRequest& request) const {
-    if (!request.probes.empty()) reject("values inside a bundle cannot be watched; run the model itself");
+    if (!request.probes.empty() && request.shown.empty())
+      reject("values inside a bundle cannot be watched; run the model itself");
     Engine::Variants loaded;
+    const bundle::Variant* first = nullptr;
     for (const bundle::Variant& saved : contents_->variants) {
       Signature signature{saved.inputs, saved.symbol_count, saved.guards};
-      if (request.inputs && !(loaded.empty() && signature.admits(*request.inputs))) continue;
-      loaded.push_back(load(std::move(signature),
-                            options_.count || options_.trace ? saved.counting : saved.plain, request));
+      if (saved.shown != request.shown ||
+          !std::ranges::includes(request.outputs.omitted, saved.outputs.omitted) ||
+          (request.inputs && !signature.admits(*request.inputs)))
+        continue;
+      if (first == nullptr) first = &saved;
+      if (request.inputs ? &saved != first : saved.outputs != first->outputs) continue;
+      runtime::Program program =
+          with_callees(for_this_processor(options_.count || options_.trace ? saved.counting : saved.plain),
+                       request.probes);
+      if (saved.outputs != request.outputs)
+        bundle::omit_outputs(program, request.outputs, contents_->outline.output_names.size());
+      loaded.push_back(load(std::move(signature), std::move(program), request));
     }
     if (!request.inputs || !loaded.empty()) return loaded;
     reject(
@@ -82,7 +130,7 @@ class Loader {
     EngineOptions counting = options_;
     counting.count = true;  // Its code is compiled to count.
     Engine engine(graph, counting, [&](const VariantRequest& request) {
-      return Engine::Variants{load({}, *contents_->init, request)};
+      return Engine::Variants{load({}, with_callees(*contents_->init, {}), request)};
     });
     if (engine.run({}) != contents_->init_outputs)
       fail_run("init gives other values than it did when the bundle was compiled; compile it again");
@@ -90,21 +138,25 @@ class Loader {
   }
 
  private:
-  std::shared_ptr<Variant> load(Signature signature, const runtime::Program& saved,
+  std::shared_ptr<Variant> load(Signature signature, runtime::Program program,
                                 const VariantRequest& request) const {
-    runtime::Program program = with_callees(saved);
     load_code(program, options_.devices);
     auto variant = std::make_shared<Variant>();
     variant->signature = std::move(signature);
+    variant->outputs = request.outputs;
     variant->executable.emplace(std::move(program), options_.devices, request.store);
     return variant;
   }
 
   /// A bundle holds only the names of routines and custom ops. This finds their code.
-  runtime::Program with_callees(runtime::Program program) const {
+  runtime::Program with_callees(runtime::Program program, std::span<const graph::Probe> probes) const {
     runtime::for_each_step(program.body, [&](runtime::Step& step) {
-      if (auto* call = step.as<runtime::Call>())
+      auto* call = step.as<runtime::Call>();
+      if (call != nullptr && call->routine->name != "probe") {
         call->routine = streams_->share(find_routine(call->routine->name), step.origin);
+      } else if (call != nullptr && !probes.empty()) {
+        call->routine = routine_showing(probes[0]);
+      }
       if (auto* op = step.as<runtime::CustomOp>()) op->call = find_custom_op(step.origin);
     });
     return program;

@@ -6,9 +6,9 @@
 #include "partition/region_order.h"
 #include "runtime/custom_ops/custom_ops.h"
 #include "runtime/devices/device.h"
+#include "session/select_outputs.h"
 #include "session/trace.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace cleave::session {
 
@@ -43,18 +43,7 @@ Session::Session(SessionParts parts) : parts_(std::move(parts)), stream_(stream(
 Stream Session::stream() const { return {*parts_.engine, parts_.path}; }
 
 graph::OutputSet Session::select_outputs(std::span<const std::string> names) const {
-  const graph::Graph& graph = *plan().graph;
-  for (const std::string& name : names) {
-    if (std::ranges::count(graph.output_names, name) == 0)
-      reject("{}: the model has no output '{}'.{}", parts_.path, name,
-             suggest_nearest(name, graph.output_names));
-  }
-  graph::OutputSet selected;
-  for (std::size_t i = 0; i < graph.output_names.size(); ++i) {
-    const std::string& name = graph.output_names[i];
-    if (std::ranges::count(names, name) == 0 && !feeds_state(graph, name)) selected.omitted.push_back(i);
-  }
-  return selected;
+  return located(parts_.path, [&] { return session::select_outputs(*plan().graph, names); });
 }
 
 void Session::prepare(const graph::OutputSet& outputs) {

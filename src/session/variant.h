@@ -40,6 +40,8 @@ struct VariantRequest {
   /// is for all the sizes that the graph leaves open.
   std::optional<std::span<const Tensor>> inputs;
   const graph::OutputSet& outputs;
+  /// If this is not empty, the one probe shows the value of this name to each call's listener.
+  const std::string& shown;
   runtime::Workers& workers;
   std::shared_ptr<runtime::Store> store;
 };

@@ -4,6 +4,9 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <set>
 
 #include "bundle/container.h"
 #include "bundle/contents.h"
@@ -122,6 +125,164 @@ TEST_F(Bundle, CallsLibraryCodeAndTheCLibrary) {
   EXPECT_NEAR(y.at(1), std::atan(2), 1e-6);
 }
 
+/// `quotient` fails if `d` has a zero. `squares` is also a step towards `total`. The products are long enough
+/// to be tasks of their own.
+const std::string kSeveralOutputs = R"(
+    "inputs": [{"name": "x", "dtype": "float32", "shape": ["n", 256]}, {"name": "d", "dtype": "int64", "shape": [1]}],
+    "constants": [{"name": "w", "dtype": "float32", "shape": [256, 256], "data": 0.5},
+                  {"name": "six", "dtype": "int64", "shape": [1], "data": 6},
+                  {"name": "trips", "dtype": "int64", "data": 2}],
+    "nodes": [{"op": "Mul", "inputs": ["x", "x"], "outputs": ["squares"]},
+              {"op": "MatMul", "inputs": ["squares", "w"], "outputs": ["total"]},
+              {"op": "Div", "inputs": ["six", "d"], "outputs": ["quotient"]},
+              {"op": "loop", "inputs": ["trips", "", "x"], "outputs": ["twice"], "body": {"inputs": ["i", "go", "a"],
+               "nodes": [{"op": "MatMul", "inputs": ["a", "w"], "outputs": ["b"]}], "outputs": ["go", "b"]}},
+              {"op": "loop", "inputs": ["trips", "", "squares"], "outputs": ["more"], "body": {"inputs": ["j", "on", "p"],
+               "nodes": [{"op": "MatMul", "inputs": ["p", "w"], "outputs": ["q"]}], "outputs": ["on", "q"]}}],
+    "outputs": ["total", "squares", "quotient", "twice", "more"])";
+
+std::vector<Tensor> twos_and(std::int64_t divisor) {
+  return {Tensor::from_doubles(DType::F32, {3, 256}, {2}), Tensor::from_integers(DType::I64, {1}, {divisor})};
+}
+
+TEST_F(Bundle, ComputesOnlyTheOutputsThatACallAsksFor) {
+  const std::vector<double> wanted{512, 4, 3, 32768, 65536};
+  const std::string bytes = compile_bundle(model_of(kSeveralOutputs), {}).bytes;
+  EXPECT_LT(bytes.size(), 256 * 256 * 4 * 5 / 4);
+  for (const bool stats : {false, true}) {
+    session::Session session = open(bytes, {.threads = 2, .stats = stats});
+    for (unsigned set = 31; set > 0; --set) {
+      graph::OutputSet outputs;
+      for (std::size_t i = 0; i < wanted.size(); ++i) {
+        if ((set >> i) % 2 == 0) outputs.omitted.push_back(i);
+      }
+      const std::vector<Tensor> got =
+          session.run(twos_and(outputs.contains(2) ? 2 : 0), {.outputs = outputs});
+      for (std::size_t i = 0; i < wanted.size(); ++i) {
+        const std::size_t size = !outputs.contains(i) ? 0 : i == 2 ? 1 : 3 * 256;
+        EXPECT_EQ(got[i].to_doubles(), std::vector(size, wanted[i])) << "output " << i << " of set " << set;
+      }
+    }
+    EXPECT_THROW(session.run(twos_and(0)), Error);
+  }
+}
+
+TEST_F(Bundle, HasCodeForItsFirstOutputIfAnotherIsAStepTowardsIt) {
+  const auto sets_of = [&](const std::vector<std::string>& outputs) {
+    std::set<std::vector<std::size_t>> sets;
+    const std::string bytes = compile_bundle(model_of(kSeveralOutputs), {}, {.outputs = outputs}).bytes;
+    for (const bundle::Variant& variant : bundle::parse(bytes).variants) sets.insert(variant.outputs.omitted);
+    return sets;
+  };
+  EXPECT_EQ(sets_of({"total", "squares"}), (std::set<std::vector<std::size_t>>{{}, {1}}));
+  EXPECT_EQ(sets_of({"total", "twice"}).size(), 1);
+}
+
+TEST_F(Bundle, MayBeCompiledWithOnlySomeOutputs) {
+  const Model model = model_of(kSeveralOutputs);
+  session::Session session = open(compile_bundle(model, {}, {.outputs = {"twice", "squares"}}).bytes);
+  const std::vector<NamedTensor> outputs = session.name_outputs(session.run(twos_and(0)));
+  ASSERT_EQ(outputs.size(), 2);
+  EXPECT_EQ(outputs[0].name + " " + outputs[1].name, "squares twice");
+  EXPECT_EQ(outputs[1].tensor.to_doubles(), std::vector<double>(3 * 256, 32768));
+  EXPECT_TRUE(rejects([&] { compile_bundle(model, {}, {.outputs = {"totl"}}); }, {"Did you mean 'total'"}));
+  EXPECT_TRUE(rejects([&] { compile_bundle(model, {}, {.loop_values = {"x"}}); }, {"no loop's body"}));
+}
+
+/// Compiles a model with integer products as if CLEAVE_CPU were `processor`. One of them is in a small loop.
+class BundleWithDots : public Bundle {
+ protected:
+  static constexpr std::int64_t kDepth = 702;
+  static constexpr std::int64_t kColumns = 410;
+
+  void TearDown() override { unsetenv("CLEAVE_CPU"); }
+
+  static std::int64_t weight(std::int64_t at) { return at % 997 == 0 ? -128 : (at * at % 31) - 15; }
+
+  static std::string weights(std::int64_t count) {
+    std::string text;
+    for (std::int64_t at = 0; at < count; ++at) text += (at == 0 ? "" : ",") + std::to_string(weight(at));
+    return text;
+  }
+
+  std::string compile_for(const char* processor) const {
+    setenv("CLEAVE_CPU", processor, /*overwrite=*/1);
+    return compile_bundle(model_of(R"(
+        "inputs": [{"name": "x", "dtype": "uint8", "shape": ["n", 702]}, {"name": "s", "dtype": "uint8", "shape": [2, 32]}],
+        "constants": [{"name": "w", "dtype": "int8", "shape": [702, 410], "data": [)" +
+                                   weights(kDepth * kColumns) + R"(]},
+                      {"name": "v", "dtype": "int8", "shape": [32, 32], "data": [)" +
+                                   weights(32 * 32) + R"(]},
+                      {"name": "trips", "dtype": "int64", "data": 3}],
+        "nodes": [{"op": "MatMulInteger", "inputs": ["x", "w"], "outputs": ["y"]},
+                  {"op": "loop", "inputs": ["trips", "", "s"], "outputs": ["z"], "body": {"inputs": ["i", "go", "a"],
+                   "nodes": [{"op": "MatMulInteger", "inputs": ["a", "v"], "outputs": ["b"]},
+                             {"op": "Cast", "inputs": ["b"], "outputs": ["c"], "attributes": {"to": 2}}],
+                   "outputs": ["go", "c"]}}],
+        "outputs": ["y", "z"])"),
+                          {})
+        .bytes;
+  }
+
+  static Extents product(const Extents& a, std::int64_t depth, std::int64_t columns) {
+    Extents sums(a.size() / depth * columns);
+    for (std::int64_t at = 0; at < std::ssize(sums); ++at) {
+      for (std::int64_t k = 0; k < depth; ++k)
+        sums[at] += a[(at / columns * depth) + k] * weight((k * columns) + (at % columns));
+    }
+    return sums;
+  }
+
+  void expect_exact_sums(const std::string& bytes) const {
+    session::Session session = open(bytes);
+    for (const std::int64_t rows : {1, 5, 200}) {
+      Extents x(rows * kDepth);
+      for (std::int64_t at = 0; at < std::ssize(x); ++at) x[at] = 255 - (at * 7 % 250);
+      Extents z(x.begin(), x.begin() + 64);
+      const std::vector<Tensor> got = session.run(std::vector{
+          Tensor::from_integers(DType::U8, {rows, kDepth}, x), Tensor::from_integers(DType::U8, {2, 32}, z)});
+      for (int trip = 0; trip < 3; ++trip) {
+        z = product(z, 32, 32);
+        for (std::int64_t& sum : z) sum = static_cast<std::uint8_t>(sum);
+      }
+      EXPECT_EQ(got[0].to_integers(), product(x, kDepth, kColumns)) << rows;
+      EXPECT_EQ(got[1].to_integers(), z) << rows;
+    }
+  }
+};
+
+TEST_F(BundleWithDots, HoldsCodeForVnniThatSharesItsWeights) {
+  const std::string bytes = compile_for("x86-64-v2");
+  EXPECT_LT(bytes.size(), kDepth * kColumns * 3 / 2);
+  std::vector<std::string> processors;
+  const bundle::Contents contents = bundle::parse(bytes);
+  for (const runtime::HostExtension& extension : contents.variants.at(0).plain.extensions)
+    processors.push_back(extension.processor);
+  EXPECT_EQ(processors, (std::vector<std::string>{"x86-64-v4+avx512vnni", "x86-64-v3+avxvnni"}));
+  expect_exact_sums(bytes);
+}
+
+TEST_F(BundleWithDots, RunsThatCodeOnAProcessorThatCan) {
+  for (const char* processor : {"emulated:x86_64:znver4", "emulated:x86_64:alderlake"}) {
+    bundle::Contents contents = bundle::parse(compile_for(processor));
+    // The program's own kernels now do nothing, so only the extension can compute the sums.
+    for (bundle::Variant& variant : contents.variants) {
+      ASSERT_EQ(variant.plain.extensions.size(), 1);
+      for (runtime::HostKernel& kernel : variant.plain.program.host_kernels) kernel.tasks = 0;
+    }
+    expect_exact_sums(serialize(contents));
+  }
+}
+
+TEST(Processor, HasTheFeaturesThatTheSystemLists) {
+  std::ifstream file("/proc/cpuinfo");
+  const std::set<std::string> words{std::istream_iterator<std::string>(file), {}};
+  EXPECT_EQ(bundle::is_processor("x86-64-v3+avxvnni"), words.contains("avx_vnni"));
+  EXPECT_EQ(bundle::is_processor("x86-64-v4+avx512vnni"), words.contains("avx512_vnni"));
+  EXPECT_TRUE(bundle::is_processor("x86-64"));
+  EXPECT_FALSE(bundle::is_processor("x86-64+unheard-of"));
+}
+
 TEST_F(Bundle, IsRefusedWithAnyByteChangedOrMissing) {
   const std::string bytes = compile_bundle(load_model(kGate), {}).bytes;
   for (std::size_t at = 0; at < bytes.size(); at += at < 64 ? 1 : 97) {
@@ -151,7 +312,7 @@ TEST_F(Bundle, HoldsACubinAndPtxForAGpuThatIsNotHere) {
       .plan = {.places = {"main.if0.then=gpu"}, .profile = "configs/devices/h100.json"}};
   const bundle::Contents contents = bundle::parse(compile_bundle(load_model(kGate), options).bytes);
   EXPECT_EQ(contents.devices, (std::vector<std::string>{"cpu", "cuda:0"}));
-  const std::vector<std::string>& binaries = contents.variants.at(0).plain.device_code.at(0).binaries;
+  const std::vector<std::string>& binaries = contents.variants.at(0).plain.program.device_code.at(0).binaries;
   EXPECT_TRUE(binaries.at(0).starts_with("\177ELF"));
   EXPECT_NE(binaries.at(1).find(".target sm_90"), std::string::npos);
 }

@@ -90,8 +90,8 @@ TEST(VersionOne, GivesSoundProgramsAndLosesNoField) {
     const ContainerReader released(FileBytes::open(path));
     EXPECT_EQ(released.version(), 1);
     const Contents contents = parse(FileBytes::open(path));
-    EXPECT_NO_THROW(verify(contents.variants.at(0).plain, name));
-    EXPECT_NO_THROW(verify(contents.variants.at(0).counting, name));
+    EXPECT_NO_THROW(verify(contents.variants.at(0).plain.program, name));
+    EXPECT_NO_THROW(verify(contents.variants.at(0).counting.program, name));
     EXPECT_TRUE(ContainerReader(serialize(contents)).index().starts_with(released.index())) << name;
   }
 }

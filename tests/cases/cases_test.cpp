@@ -19,6 +19,7 @@
 #include "driver/compile_bundle.h"
 #include "driver/model.h"
 #include "driver/open_session.h"
+#include "session/inputs.h"
 #include "session/load_bundle.h"
 #include "testing/devices.h"
 #include "testing/failure.h"
@@ -119,6 +120,19 @@ session::Session by_way_of_a_bundle(const driver::Model& model, const session::S
   return session::Session(session::load_bundle(file, {.plugins = options.plugins}));
 }
 
+/// Makes a call for all the outputs, and then one for each output alone, whose results it returns.
+Named run_for_each_output(session::Session& session, const Named& inputs) {
+  session.run(inputs);
+  const graph::Graph& graph = *session.plan().graph;
+  Named outputs;
+  for (const std::string& name : graph.output_names) {
+    const graph::OutputSet one = session.select_outputs({&name, 1});
+    const Tensors results = session.run(session::arrange_inputs(graph, inputs), {.outputs = one});
+    std::ranges::move(session.name_outputs(results, one), std::back_inserter(outputs));
+  }
+  return outputs;
+}
+
 /// One session takes all the calls, as it would in use.
 Runner session_runner(const Job& job) {
   const driver::Model model = driver::load_model(job.model);
@@ -126,6 +140,10 @@ Runner session_runner(const Job& job) {
   if (has_custom_op(job)) options.plugins = {"assign_blocks"};
   const auto session = std::make_shared<session::Session>(
       job.way == "bundle" ? by_way_of_a_bundle(model, options) : driver::open_session(model, options));
+  const graph::Graph& graph = *session->plan().graph;
+  if (job.way == "bundle" && graph.state.empty() && graph.output_names.size() > 1) {
+    return [session](const Named& inputs) { return run_for_each_output(*session, inputs); };
+  }
   return [session](const Named& inputs) { return session->run(inputs); };
 }
 

@@ -251,8 +251,7 @@ class Commands(FolderCase):
         bundle = self.scratch / "model.cleave"
         cli("compile", self.folder, "-o", bundle)
         self.assert_runs(bundle)
-        with self.assertRaisesRegex(cleave.Error, "inside a bundle cannot be watched"):
-            cleave.Session(bundle).iterate(dict(np.load(self.inputs)), "token")
+        assert_same(np.stack(list(cleave.Session(bundle).iterate(dict(np.load(self.inputs)), "token")), 1), self.wanted)
         settings = {**ENCODER_INPUTS, "temperature": 3.0, "seed": 1}
         assert_same(generate(cleave.Session(bundle), **settings),
                     generate(cleave.Session(self.folder, reference=True), **settings))

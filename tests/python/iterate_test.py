@@ -1,8 +1,9 @@
+import tempfile
 import threading
 import unittest
 
 import cleave
-from common import COLLATZ, script
+from common import COLLATZ, python, script
 
 # It counts from its state up to `end`, and keeps that as the next state.
 COUNTER = b"""{"format": "cleave", "functions": {"main": {
@@ -22,6 +23,17 @@ class Iterate(unittest.TestCase):
             self.assertEqual(list(session.iterate({"start": 4}, "x")), [4, 2])
             self.assertEqual(list(session.iterate({"start": 1}, "x")), [])
             self.assertEqual(session.run({"start": 6})["steps"], 8)
+
+    def test_a_bundle_yields_the_values_that_it_was_compiled_to_show(self) -> None:
+        with tempfile.NamedTemporaryFile(suffix=".cleave") as file:
+            python("-m", "cleave", "compile", COLLATZ, "--iterate", "x", "--iterate", "x_next", "-o", file.name)
+            for session in cleave.Session(file.name), cleave.Session(file.name, stats=True):
+                self.assertEqual(list(session.iterate({"start": 6}, "x_next")), [3, 10, 5, 16, 8, 4, 2, 1])
+                self.assertEqual(next(session.iterate({"start": 0}, "x")), 0)
+                self.assertEqual(list(session.iterate({"start": 4}, "x")), [4, 2])
+                self.assertEqual(session.run({"start": 6})["steps"], 8)
+                with self.assertRaisesRegex(cleave.Error, "cannot show 'half'.* --iterate half"):
+                    session.iterate({"start": 6}, "half")
 
     def test_leaving_the_for_ends_an_endless_run(self) -> None:
         session = cleave.Session(COLLATZ)

@@ -13,8 +13,9 @@ namespace cleave::cli {
 
 void compile(const Arguments& arguments) {
   const driver::Model model = load_model(arguments);
-  const driver::CompiledBundle bundle = with_progress(
-      arguments.console, "Compiling", [&] { return driver::compile_bundle(model, arguments.session); });
+  const driver::CompiledBundle bundle = with_progress(arguments.console, "Compiling", [&] {
+    return driver::compile_bundle(model, arguments.session, {arguments.only_outputs, arguments.loop_values});
+  });
   report_plan(bundle.plan, arguments.console);
   const std::string file = arguments.output.value().string();
   {
