@@ -52,14 +52,16 @@ passes::Assembly assemble_kernels(ir::Function function, const kernel::Processor
   tidy_after("tiling loops");
   passes::read_caches_directly(function);
   tidy_after("reading caches directly");
+  passes::form_attention(function);
+  tidy_after("forming attention");
   passes::split_single_queries(function);
   tidy_after("splitting single queries");
-  passes::Layouts layouts = passes::choose_layouts(function);
+  const passes::GroupedValues grouped = passes::keep_attention_in_groups(function);
+  const passes::ChosenOrders chosen = passes::tile_attention(function, processor);
+  tidy_after("tiling attention");
+  const passes::Layouts layouts = passes::choose_layouts(function, chosen);
   passes::hoist_invariants(function);
   tidy_after("choosing layouts");
-  passes::tile_attention(function, layouts, processor);
-  const passes::GroupedValues grouped = passes::keep_attention_in_groups(function, layouts);
-  tidy_after("tiling attention");
 
   passes::Assembly assembly = passes::assemble(function, passes::fuse(function, layouts, grouped));
   assembly.program.parameter_axes = passes::outermost_axes(function, layouts, function.body.parameters);

@@ -40,7 +40,7 @@ class Sweeper {
   /// A loop's state is kept, since its body may read it. So is a result whose size defines a live symbol,
   /// unless a result that is kept anyway defines it too.
   void drop_dead_results(ir::Instruction& instruction) const {
-    if (instruction.blocks.empty()) return;
+    if (!instruction.is<ir::If>() && !instruction.is<ir::Loop>()) return;
     const auto* loop = instruction.as<ir::Loop>();
     const std::ptrdiff_t first = std::ssize(instruction.blocks[0].parameters);
     std::set<Symbol> undefined(instruction.symbols.begin(), instruction.symbols.end());

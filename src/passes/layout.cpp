@@ -40,8 +40,8 @@ Order with_outermost(int rank, int axis) {
 class Inference {
  public:
   /// It adds to `caches` the Reshapes of them that keep their order.
-  Inference(const ir::Function& function, Caches& caches)
-      : function_(function), cache_axes_(caches.axes), weights_(function.values.size()) {
+  Inference(const ir::Function& function, const ChosenOrders& chosen, Caches& caches)
+      : function_(function), chosen_(chosen), cache_axes_(caches.axes), weights_(function.values.size()) {
     for (ValueId value = 0; value < std::ssize(function.values); ++value) {
       orders_.push_back(row_major(function.type(value).rank()));
       weights_[value] = static_cast<int>(significant(value).size());
@@ -80,7 +80,10 @@ class Inference {
           [&](const ir::Concat& concat) {
             set(extends_an_input(concat, operands[0]) ? orders_[operands[0]] : preferred(operands));
           },
-          [&](const ir::Pad&) { set(orders_[operands[0]]); },
+          [&](const ir::Pad&) {
+            const auto chosen = chosen_.find(instruction.results[0]);
+            set(chosen != chosen_.end() ? chosen->second : orders_[operands[0]]);
+          },
           [&](const ir::Scatter&) { set(orders_[operands[0]]); },
           [&](const ir::Gather&) {
             if (orders_[operands[0]].size() == orders_[instruction.results[0]].size())
@@ -191,6 +194,7 @@ class Inference {
   }
 
   const ir::Function& function_;
+  const ChosenOrders& chosen_;
   std::map<ValueId, int>& cache_axes_;
   /// For each View of a cache, this holds its axis that walks along the one that grows.
   std::map<ValueId, int> cache_views_;
@@ -428,9 +432,9 @@ class Conformer {
 
 }  // namespace
 
-Layouts choose_layouts(ir::Function& function) {
+Layouts choose_layouts(ir::Function& function, const ChosenOrders& chosen) {
   Caches caches = find_caches(function);
-  Layouts orders = Inference(function, caches).finish();
+  Layouts orders = Inference(function, chosen, caches).finish();
   Conformer(function, caches, orders).conform_body();
   return orders;
 }

@@ -14,6 +14,9 @@ using Order = std::vector<int>;
 /// Holds, for each value id, the order that the value has if it is stored.
 using Layouts = std::vector<Order>;
 
+/// The orders that earlier passes have chosen for the results of some Pads.
+using ChosenOrders = std::map<ir::ValueId, Order>;
+
 /// Chooses the order of each value's axes in memory. A value keeps the order of what it is made from, also
 /// across the edges of branches and loops, so a convolution's channels stay innermost between layers.
 ///
@@ -24,7 +27,7 @@ using Layouts = std::vector<Order>;
 /// It adds a copy where one order is needed: row-major for the function's results, Reshapes, Calls and
 /// stacks, and the same order on both sides of an edge. A cache (see passes/caches.h) has the axis along
 /// which it grows outermost, even if it is a parameter or a result of the function.
-Layouts choose_layouts(ir::Function& function);
+Layouts choose_layouts(ir::Function& function, const ChosenOrders& chosen);
 
 Order row_major(int rank);
 

@@ -38,10 +38,13 @@ ValueId append_slice(ir::Function& function, Instructions& into, ValueId value, 
   return into.back().results[0];
 }
 
-void append_tile_loop(ir::Function& function, Instructions& into, TileLoop loop) {
-  const ValueId always = append_instruction(
-      function, into, ir::Constant{Tensor::from_integers(DType::Bool, {}, {1})}, {}, {DType::Bool, {}});
+ValueId append_true(ir::Function& function, Instructions& into) {
+  return append_instruction(function, into, ir::Constant{Tensor::from_integers(DType::Bool, {}, {1})}, {},
+                            {DType::Bool, {}});
+}
 
+void append_tile_loop(ir::Function& function, Instructions& into, TileLoop loop) {
+  const ValueId always = append_true(function, into);
   ir::Block body{.instructions = std::move(loop.body), .results = {always}};
   std::vector<ValueId> stacks;
   for (const ValueId tile : loop.tiles) {
@@ -50,14 +53,15 @@ void append_tile_loop(ir::Function& function, Instructions& into, TileLoop loop)
     shape.insert(shape.begin(), loop.count);
     stacks.push_back(add_value(function, tile, shape));
   }
-  into.push_back({ir::Loop{loop.index, loop.count, /*is_tiling=*/true},
+  into.push_back({ir::Loop{loop.index, loop.count, /*is_tiling=*/loop.device == ir::kHost},
                   {always},
                   stacks,
                   {loop.index},
                   {std::move(body)},
-                  loop.origin});
+                  loop.origin,
+                  loop.device});
   for (std::size_t i = 0; i < stacks.size(); ++i)
-    into.push_back({ir::Reshape{}, {stacks[i]}, {loop.wholes[i]}});
+    into.push_back({ir::Reshape{}, {stacks[i]}, {loop.wholes[i]}, {}, {}, loop.origin, loop.device});
 }
 
 std::set<ValueId> find_true_constants(const ir::Block& block) {

@@ -29,6 +29,9 @@ ir::View identity_view(int rank);
 ir::ValueId append_slice(ir::Function& function, Instructions& into, ir::ValueId value, int axis,
                          const Dim& first, const Dim& count);
 
+/// Appends the predicate of a loop that always runs its trip count.
+ir::ValueId append_true(ir::Function& function, Instructions& into);
+
 /// A loop with no state, which threads can share. The values `tiles` of its iterations, one after another,
 /// make up `wholes`.
 struct TileLoop {
@@ -38,6 +41,8 @@ struct TileLoop {
   std::vector<ir::ValueId> tiles;
   std::vector<ir::ValueId> wholes;
   std::int32_t origin = -1;
+  /// On another device, the tiles are made one after another.
+  ir::DeviceId device = ir::kHost;
 };
 void append_tile_loop(ir::Function& function, Instructions& into, TileLoop loop);
 

@@ -107,6 +107,14 @@ Expr matmul(Expr a, Expr b) { return contract(a, {0, 2}, b, {2, 1}, 2); }
 
 Expr halo(Expr x) { return pad(x, {0, 1, 1, 0}, {0, 1, 1, 0}, scalar(x.builder(), x.dtype(), 0)); }
 
+std::int64_t most_native_tasks(const runtime::Program& program, const Extents& sizes) {
+  std::int64_t most = 0;
+  for (const runtime::Step& step : program.body.steps) {
+    if (const auto* native = step.as<runtime::Native>()) most = std::max(most, native->tasks.evaluate(sizes));
+  }
+  return most;
+}
+
 ir::Exprs if_else(Expr predicate, const Side& on_true, const Side& on_false) {
   const auto build = [&](const Side& side) {
     ir::Branch branch;

@@ -69,6 +69,9 @@ int count_steps(const runtime::Block& block) {
   return count;
 }
 
+/// The tasks of the outermost native unit that has the most. `sizes` are the values of the inputs' symbols.
+std::int64_t most_native_tasks(const runtime::Program& program, const Extents& sizes = {});
+
 using Side = std::function<ir::Exprs()>;
 ir::Exprs if_else(ir::Expr predicate, const Side& on_true, const Side& on_false);
 

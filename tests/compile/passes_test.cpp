@@ -230,15 +230,6 @@ Exprs relax_rows(Sketch& sketch, int reduced_axis) {
   });
 }
 
-/// `sizes` are the values of the inputs' symbols.
-std::int64_t most_native_tasks(const runtime::Program& program, const Extents& sizes = {}) {
-  std::int64_t most = 0;
-  for (const runtime::Step& step : program.body.steps) {
-    if (const auto* native = step.as<runtime::Native>()) most = std::max(most, native->tasks.evaluate(sizes));
-  }
-  return most;
-}
-
 TEST(LoopTiling, IndependentRowsIterateApart) {
   Sketch sketch;
   sketch.finish(relax_rows(sketch, 2));
@@ -263,79 +254,6 @@ TEST(LoopTiling, RowsThatMeetIterateTogether) {
   Sketch sketch;
   sketch.finish(relax_rows(sketch, 0));
   EXPECT_EQ(most_native_tasks(sketch.program()), 0);
-  EXPECT_TRUE(sketch.matches_interpreter());
-}
-
-/// Its softmax is of whole numbers, so that the results are exact. The values are [length, heads, 8].
-Expr attend(Sketch& sketch, const Dim& heads, const Dim& queries, const Dim& keys,
-            const std::function<Expr(Expr)>& mask) {
-  const auto by_head = [&](const Dim& length) {
-    return transpose(sketch.input({length, heads, 8}), {1, 0, 2});
-  };
-  const Expr query = by_head(queries);
-  const Expr scores = mask(contract(query, {0, 1, 3}, by_head(keys), {0, 2, 3}, 3));
-  const Expr weights = maximum(scores - reduce(ReduceOp::Max, scores, {2}, true) + 9.0, 0.0);
-  return contract(weights, {0, 1, 3}, by_head(keys), {0, 3, 2}, 3);
-}
-
-TEST(AttentionTiling, HeadsAndThenQueriesAreDoneApart) {
-  for (const auto& [heads, length, tasks] :
-       {std::array{8, 128, 16}, {16, 80, 16}, {8, 192, 16}, {3, 251, 9}}) {
-    Sketch sketch;
-    sketch.finish({attend(sketch, heads, length, length,
-                          [&](Expr scores) { return scores + sketch.weights({scores.size(2).offset()}); })});
-    EXPECT_EQ(most_native_tasks(sketch.program()), tasks) << length;
-    EXPECT_TRUE(sketch.matches_interpreter()) << length;
-  }
-}
-
-TEST(AttentionTiling, ManyBlocksReadKeysWhoseRowsStartCacheLines) {
-  Sketch sketch;
-  sketch.finish({attend(sketch, 2, 800, 150, [](Expr scores) { return scores; })});
-  const auto has_rows_of_160 = [](const runtime::SlotInfo& slot) {
-    return std::ranges::count(slot.shape, 160) == 1;
-  };
-  EXPECT_EQ(std::ranges::count_if(sketch.assembly().program.slots, has_rows_of_160), 1);
-  EXPECT_TRUE(sketch.matches_interpreter());
-}
-
-TEST(AttentionTiling, AnySizeMayBeOpenAndTheMaskMayBeBroadcast) {
-  // The sizes are the heads, the queries and the keys, and then those of the mask.
-  for (const Extents& sizes : {Extents{2, 101, 37, 1, 101, 37},
-                               {3, 1, 50, 3, 1, 1},
-                               {1, 13, 3, 1, 1, 3},
-                               {2, 0, 5, 1, 1, 5},
-                               {2, 4, 0, 1, 1, 1},
-                               {0, 9, 9, 1, 9, 9}}) {
-    Sketch sketch(sizes);
-    sketch.finish({attend(sketch, Symbol{0}, Symbol{1}, Symbol{2}, [&](Expr scores) {
-      return scores + sketch.input({Symbol{3}, Symbol{4}, Symbol{5}});
-    })});
-    // A single query has a form of its own, which needs no tiles.
-    EXPECT_EQ(count_steps<runtime::Branch>(sketch.program().body), 1);
-    EXPECT_EQ(count_steps<runtime::Native>(sketch.program().body), 1);
-    EXPECT_TRUE(sketch.matches_interpreter()) << to_string(sizes);
-  }
-}
-
-TEST(AttentionTiling, ACausalMaskIsComputedInTheLoop) {
-  Sketch sketch({2, 20});
-  sketch.finish({attend(sketch, Symbol{0}, Symbol{1}, Symbol{1}, [&](Expr scores) {
-    const Shape square{Symbol{1}, Symbol{1}};
-    return select(positions(sketch.builder, square, 1) <= positions(sketch.builder, square, 0), scores,
-                  -99.0);
-  })});
-  EXPECT_GT(count_steps<runtime::Native>(sketch.program().body), 0);
-  EXPECT_TRUE(sketch.matches_interpreter());
-}
-
-TEST(AttentionTiling, ScoresThatAreAlsoReturnedStayWhole) {
-  Sketch sketch;
-  const Expr x = sketch.input({8, 128, 8});
-  const Expr scores = contract(x, {0, 1, 3}, x, {0, 2, 3}, 3);
-  const Expr weights = scores - reduce(ReduceOp::Max, scores, {2}, true);
-  sketch.finish({contract(weights, {0, 1, 3}, x, {0, 3, 2}, 3), weights});
-  EXPECT_EQ(count_steps<runtime::Loop>(sketch.assembly().program.body), 0);
   EXPECT_TRUE(sketch.matches_interpreter());
 }
 

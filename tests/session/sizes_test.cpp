@@ -386,18 +386,23 @@ TEST(MemoryCap, HoldsWhereTheDataDecidesASize) {
 }
 
 TEST(MemoryCap, CausalAttentionNeverHoldsAllItsScores) {
-  // With equal scores, each position gets the mean of the values up to it. All scores would take 64 MB.
-  constexpr std::int64_t kLength = 4000;
+  // With equal scores, each position gets the mean of the values up to it. All scores would take 72 MB,
+  // and their softmax as much again.
+  constexpr std::int64_t kLength = 3001;
   const Model model = load_text(R"({"format": "cleave", "version": 1, "opset": 23, "functions": {"main": {
-      "inputs": [{"name": "q", "dtype": "float32", "shape": [1, 1, "n", 1]},
-                 {"name": "v", "dtype": "float32", "shape": [1, 1, "n", 1]}],
+      "inputs": [{"name": "q", "dtype": "float32", "shape": [1, 2, "n", 1]},
+                 {"name": "v", "dtype": "float32", "shape": [1, 2, "n", 1]}],
       "nodes": [{"op": "Attention", "inputs": ["q", "q", "v"], "outputs": ["y"], "attributes": {"is_causal": 1}}],
       "outputs": ["y"]}}})");
-  session::Session session = open_session(model, {.plan = {.memory = {"cpu=12MiB"}}});
-  session.prepare();
-  const Tensor y = session.run(Tensors{floats({1, 1, kLength, 1}, {0}), counting({1, 1, kLength, 1})})[0];
-  for (const std::int64_t i : {0, 1, 777, 3999})
-    EXPECT_NEAR(y.double_at(i), static_cast<double>(i) / 2, 0.01);
+  for (const auto& [device, cap] : {std::pair("cpu", "cpu=4MiB"), {"opencl:0", "opencl:0=112MiB"}}) {
+    session::Session session = open_session(model, {.plan = {.device = device, .memory = {cap}}});
+    session.prepare();
+    const Tensor y = session.run(Tensors{floats({1, 2, kLength, 1}, {0}), counting({1, 2, kLength, 1})})[0];
+    for (const std::int64_t i : {0, 1, 777, 1500, 1501, 3000}) {
+      EXPECT_NEAR(y.double_at(i), static_cast<double>(i) / 2, 0.01) << device;
+      EXPECT_NEAR(y.double_at(kLength + i), kLength + (static_cast<double>(i) / 2), 0.03) << device;
+    }
+  }
 }
 
 TEST(MemoryCap, CountsManySmallOutputs) {

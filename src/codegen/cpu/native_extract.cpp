@@ -74,7 +74,7 @@ class Judge {
         },
         [&](const runtime::Loop& loop) {
           return ++loops_ <= kMostLoops && accepts(loop.body) && loop.first_assignments.empty() &&
-                 are_copyable(loop.results) && are_copyable(loop.parameters) &&
+                 can_carry(loop.results) && can_carry(loop.parameters) &&
                  std::ranges::all_of(loop.stacks, [&](const runtime::Stack& stack) {
                    return accepts(loop, stack, outermost);
                  });
@@ -121,6 +121,12 @@ class Judge {
   bool is_copyable(Slot slot) { return fits(slot, kMostCopiedBytes); }
   bool are_copyable(const std::vector<Slot>& slots) {
     return std::ranges::all_of(slots, [&](Slot slot) { return is_copyable(slot); });
+  }
+
+  /// Within a tile, a state stays in the cache, so copying it costs little beside the work that makes it.
+  bool can_carry(const std::vector<Slot>& state) {
+    if (!has_scratch_) return are_copyable(state);
+    return std::ranges::all_of(state, [&](Slot slot) { return goes_to_scratch(slot) || fits(slot); });
   }
 
   const runtime::Program& program_;

@@ -89,7 +89,9 @@ Expr emit_contract(Expr lhs, const Axes& lhs_labels, Expr rhs, const Axes& rhs_l
   for (int axis = 0; axis < lhs.rank(); ++axis) sizes[lhs_labels[axis]] = lhs.size(axis);
   for (int axis = 0; axis < rhs.rank(); ++axis) {
     Dim& size = sizes.emplace(rhs_labels[axis], rhs.size(axis)).first->second;
-    size = unify(builder, size, rhs.size(axis), message);
+    const Dim common = unify(builder, size, rhs.size(axis), message);
+    // A sum keeps the first factor's name for its length, so that no View parts a softmax from its product.
+    if (rhs_labels[axis] < rank || common.is_constant()) size = common;
   }
   const auto shape_of = [&](const Axes& labels) {
     Shape shape;

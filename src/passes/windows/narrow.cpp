@@ -66,9 +66,7 @@ class Narrower {
     if (std::ranges::none_of(recipes,
                              [](const auto& recipe) { return recipe.second.template is<ir::Contract>(); }))
       return;
-    const auto add = [&](ValueId like, Shape shape) { return add_value(function_, like, std::move(shape)); };
-    operand =
-        PartWriter(function_, recipes, add, done.instructions).compute(recipes.at(operand), picked).value();
+    operand = PartWriter(function_, recipes, done.instructions).part_of(operand, picked, instruction);
     start_at(picked, view);
   }
 

@@ -7,22 +7,21 @@ namespace cleave::passes {
 using ir::Instruction;
 using ir::ValueId;
 
-std::optional<ValueId> PartWriter::compute(const Instruction& whole, const Window& wanted) {
-  const std::optional<std::vector<Window>> reads = windows_of_operands(function_, whole, wanted);
-  if (!reads) return std::nullopt;
-  Instruction part = whole;
-  for (std::size_t i = 0; i < reads->size(); ++i)
-    part.operands[i] = part_of(whole.operands[i], (*reads)[i], whole);
-  if (auto* view = std::get_if<ir::View>(&part.op)) start_at(reads->front(), *view);
-  return append(std::move(part), whole.results[0], wanted);
-}
-
 ValueId PartWriter::part_of(ValueId value, const Window& window, const Instruction& reader) {
   const auto known =
       std::ranges::find_if(parts_[value], [&](const auto& part) { return part.first == window; });
   if (known != parts_[value].end()) return known->second;
-  if (const auto part = recipes_.contains(value) ? compute(recipes_.at(value), window) : std::nullopt)
-    return *part;
+
+  const auto recipe = recipes_.find(value);
+  if (const auto reads =
+          recipe != recipes_.end() ? windows_of_operands(function_, recipe->second, window) : std::nullopt) {
+    Instruction part = recipe->second;
+    for (std::size_t i = 0; i < reads->size(); ++i)
+      part.operands[i] = part_of(part.operands[i], (*reads)[i], recipe->second);
+    if (auto* view = std::get_if<ir::View>(&part.op)) start_at(reads->front(), *view);
+    return append(std::move(part), value, window);
+  }
+
   if (is_whole(window)) return value;
   ir::View view = identity_view(static_cast<int>(window.size()));
   for (std::size_t axis = 0; axis < window.size(); ++axis) {
@@ -33,10 +32,16 @@ ValueId PartWriter::part_of(ValueId value, const Window& window, const Instructi
       window);
 }
 
+void PartWriter::provide(ValueId value, const Window& window, ValueId part) {
+  parts_[value].emplace_back(window, part);
+}
+
 ValueId PartWriter::append(Instruction instruction, ValueId whole, const Window& window) {
-  instruction.results = {add_(whole, shape_of(window, function_.type(whole).shape))};
+  const ValueId part = add_value(function_, whole, shape_of(window, function_.type(whole).shape));
+  instruction.results = {part};
   into_.push_back(std::move(instruction));
-  return parts_[whole].emplace_back(window, into_.back().results[0]).second;
+  provide(whole, window, part);
+  return part;
 }
 
 }  // namespace cleave::passes

@@ -21,6 +21,7 @@ std::optional<Window> window_through_view(const ir::View& view, const Window& wa
       if (!wanted[axis]) continue;
       if (!is_nonnegative(step)) return std::nullopt;
       span = {span.start + (step * wanted[axis]->start), span.count + (step * (wanted[axis]->count - 1))};
+      if (step != 1) span.count = span.count * min(wanted[axis]->count, 1);
     }
     if (meets_span && meets_whole) return std::nullopt;
     read.push_back(meets_span ? std::optional(span) : std::nullopt);

@@ -11,7 +11,7 @@
 ///     y = a @ b, of which rows 8 to 15 are wanted   =>   rows 8 to 15 of a, and all of b
 namespace cleave::passes {
 
-/// Some positions along an axis. There is at least one.
+/// Some positions along an axis, one after another.
 struct Span {
   Dim start;
   Dim count;

@@ -1,0 +1,248 @@
+#include "passes/attention/online_softmax.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <utility>
+
+namespace cleave::passes {
+namespace {
+
+using ir::Instruction;
+using ir::ScalarOp;
+using ir::ValueId;
+
+/// The running figures of a block of queries. The first two lack the last axis.
+struct Running {
+  ValueId largest = 0;
+  ValueId total = 0;
+  ValueId sums = 0;
+};
+
+/// Appends the arithmetic of one tile to one block.
+class OnlineWriter {
+ public:
+  OnlineWriter(ir::Function& function, const Decomposition& parts, const Softmax& softmax,
+               const Window& window, Instructions& into)
+      : function_(function),
+        parts_(parts),
+        softmax_(softmax),
+        window_(window),
+        rows_(parts.windows_for(parts.result(), window).value().at(softmax.total)),
+        into_(into),
+        writer_(parts.writer(into)) {}
+
+  Running add_piece(const std::optional<Span>& keys, const std::optional<Running>& before) {
+    const ValueId scores = part_of(softmax_.scores, keys);
+    ValueId largest = reduce(ir::ReduceOp::Max, scores);
+    if (before) largest = map(ScalarOp::Max, before->largest, largest);
+    const ValueId shift = finite(largest);
+    const ValueId powers = exp_of_difference(scores, along_last(shift, scores));
+    const ValueId total = reduce(ir::ReduceOp::Sum, powers);
+
+    Instruction product = parts_.with_values();
+    Window of_values;
+    for (const int label : product.as<ir::Contract>()->rhs)
+      of_values.push_back(label < std::ssize(window_) ? window_[label] : keys);
+    product.operands = {powers, writer_.part_of(product.operands[1], of_values, product)};
+    const ValueId sums =
+        add_value(function_, parts_.result(), shape_of(window_, type(parts_.result()).shape));
+    product.results = {sums};
+    if (!before) {
+      into_.push_back(std::move(product));
+      return {largest, total, sums};
+    }
+
+    const ValueId decay = exp_of_difference(finite(before->largest), shift);
+    const ValueId all = map(ScalarOp::Add, map(ScalarOp::Mul, before->total, decay), total);
+    into_.push_back(std::move(product));
+    return {largest, all,
+            map(ScalarOp::Add, map(ScalarOp::Mul, before->sums, along_last(decay, sums)), sums)};
+  }
+
+  /// Brings the sums from their own shift to the model's, and applies its factor.
+  ValueId finish(const Running& running) {
+    writer_.provide(softmax_.largest, rows_, running.largest);
+    const ValueId change = exp_of_difference(finite(running.largest), of_each_row(softmax_.shift));
+    writer_.provide(softmax_.total, rows_, map(ScalarOp::Mul, running.total, change));
+    ValueId factor = map(softmax_.scaling, change, of_each_row(softmax_.factor));
+    // With no keys the factor is NaN, but no weight has it.
+    if (const Dim keys = type(softmax_.scores).shape.back(); !is_nonnegative(keys - 1)) {
+      const ValueId count = append_instruction(function_, into_, ir::Dims{{keys}}, {}, {DType::I64, {}});
+      const Shape rows = type(factor).shape;
+      const ValueId any = append(ir::Map{ScalarOp::Cast}, {append(ir::View{}, {count}, {DType::I64, rows})},
+                                 {DType::Bool, rows});
+      factor = append(ir::Map{ScalarOp::Select}, {any, factor, filled(factor, 0)}, type(factor));
+    }
+    return map(ScalarOp::Mul, running.sums, along_last(factor, running.sums));
+  }
+
+ private:
+  ir::Type type(ValueId value) const { return function_.type(value); }
+
+  /// Gives these keys of the tile's rows of a value that has the scores' shape.
+  ValueId part_of(ValueId value, const std::optional<Span>& keys) {
+    Window piece = rows_;
+    piece.push_back(keys);
+    return writer_.part_of(value, piece, parts_.with_values());
+  }
+
+  ValueId append(ir::Op op, std::vector<ValueId> operands, ir::Type result) {
+    append_instruction(function_, into_, std::move(op), std::move(operands), std::move(result));
+    into_.back().origin = parts_.maker_of(softmax_.total)->origin;
+    return into_.back().results[0];
+  }
+
+  ValueId map(ScalarOp op, ValueId a, ValueId b) { return append(ir::Map{op}, {a, b}, type(a)); }
+  ValueId exp_of_difference(ValueId a, ValueId b) {
+    return append(ir::Map{ScalarOp::Exp}, {map(ScalarOp::Sub, a, b)}, type(a));
+  }
+
+  ValueId reduce(ir::ReduceOp op, ValueId value) {
+    ir::Type rows = type(value);
+    rows.shape.pop_back();
+    return append(ir::Reduce{op, {rows.rank()}}, {value}, rows);
+  }
+
+  ValueId filled(ValueId like, double number) {
+    const DType dtype = type(like).dtype;
+    const ValueId scalar = append(ir::Constant{Tensor::from_doubles(dtype, {}, {number})}, {}, {dtype, {}});
+    return append(ir::View{}, {scalar}, type(like));
+  }
+
+  /// While a query has seen only masked keys, this keeps minus infinity from being subtracted from itself.
+  ValueId finite(ValueId largest) {
+    return map(ScalarOp::Max, largest,
+               filled(largest, type(largest).dtype == DType::F64 ? -DBL_MAX : -FLT_MAX));
+  }
+
+  /// Repeats each row's figure along the last axis of `like`.
+  ValueId along_last(ValueId figures, ValueId like) {
+    ir::View view = identity_view(type(like).rank());
+    view.coordinates.pop_back();
+    return append(std::move(view), {figures}, type(like));
+  }
+
+  /// Gives the tile's figures of a value that repeats them for each key.
+  ValueId of_each_row(ValueId repeated) {
+    const ValueId column = part_of(repeated, Span{0, 1});
+    ir::Type rows = type(column);
+    rows.shape.pop_back();
+    ir::View view = identity_view(rows.rank());
+    view.coordinates.push_back({0, Shape(rows.rank())});
+    return append(std::move(view), {column}, rows);
+  }
+
+  ir::Function& function_;
+  const Decomposition& parts_;
+  const Softmax& softmax_;
+  /// The tile's part of the result, and of the softmax's rows.
+  Window window_;
+  Window rows_;
+  Instructions& into_;
+  PartWriter writer_;
+};
+
+/// A matrix product may broadcast the heads of the weights. This gives them as they were before that.
+ValueId before_broadcast(const Decomposition& parts) {
+  const Instruction& maker = *parts.maker_of(parts.weights());
+  const auto* view = maker.as<ir::View>();
+  if (view == nullptr) return parts.weights();
+  const Shape& from = parts.shape(maker.operands[0]);
+  const Shape& to = parts.shape(parts.weights());
+  if (from.size() != to.size()) return parts.weights();
+  for (std::size_t axis = 0; axis < to.size(); ++axis) {
+    const bool may_repeat = axis + 2 < to.size() && to[axis] != 1;
+    ir::Coordinate straight{0, Shape(to.size())};
+    straight.steps[axis] = may_repeat || to[axis] == 1 ? view->coordinates[axis].steps[axis] : 1;
+    if (view->coordinates[axis] != straight || (!may_repeat && from[axis] != to[axis]))
+      return parts.weights();
+  }
+  return maker.operands[0];
+}
+
+std::vector<ValueId> as_list(const Running& running) {
+  return {running.largest, running.total, running.sums};
+}
+
+}  // namespace
+
+std::optional<Softmax> find_softmax(const ir::Function& function, const Decomposition& parts) {
+  const ir::Type& weights = function.type(parts.weights());
+  const int keys = weights.rank() - 1;
+  std::vector<int> by_query(weights.rank());
+  for (int axis = 0; axis <= keys; ++axis) by_query[axis] = axis < keys ? axis : keys + 1;
+  if ((weights.dtype != DType::F32 && weights.dtype != DType::F64) ||
+      parts.with_values().as<ir::Contract>()->lhs != by_query ||
+      function.type(parts.result()).rank() != weights.rank())
+    return std::nullopt;
+
+  const auto made_by = [&](ValueId value, ScalarOp op) {
+    const Instruction* maker = parts.maker_of(value);
+    return maker != nullptr && maker->is<ir::Map>() && maker->as<ir::Map>()->op == op ? maker : nullptr;
+  };
+  const ValueId normalised = before_broadcast(parts);
+  const ScalarOp scaling = made_by(normalised, ScalarOp::Div) != nullptr ? ScalarOp::Div : ScalarOp::Mul;
+  const Instruction* scaled = made_by(normalised, scaling);
+  const Instruction* raised = scaled != nullptr ? made_by(scaled->operands[0], ScalarOp::Exp) : nullptr;
+  const Instruction* shifted = raised != nullptr ? made_by(raised->operands[0], ScalarOp::Sub) : nullptr;
+  if (shifted == nullptr) return std::nullopt;
+
+  const auto reduction_of = [&](ValueId value, ir::ReduceOp op) -> std::optional<ValueId> {
+    for (const Instruction& each : parts.instructions()) {
+      const auto* reduce = each.as<ir::Reduce>();
+      if (reduce != nullptr && reduce->op == op && reduce->axes == std::vector{keys} &&
+          each.operands[0] == value)
+        return each.results[0];
+    }
+    return std::nullopt;
+  };
+  const std::optional<ValueId> largest = reduction_of(shifted->operands[0], ir::ReduceOp::Max);
+  const std::optional<ValueId> total = reduction_of(raised->results[0], ir::ReduceOp::Sum);
+  if (!largest || !total) return std::nullopt;
+  const Softmax softmax{shifted->operands[0], *largest, shifted->operands[1], *total,
+                        scaled->operands[1],  scaling};
+
+  const auto is_one_for_each_row = [&](ValueId value, const std::vector<ValueId>& sources) {
+    const Instruction* maker = parts.maker_of(value);
+    return maker != nullptr && maker->is<ir::View>() && !parts.needs_products(value, sources) &&
+           std::ranges::all_of(maker->as<ir::View>()->coordinates,
+                               [](const ir::Coordinate& along) { return along.steps.back() == 0; });
+  };
+  Window one_key(weights.rank());
+  one_key.back() = Span{Symbol{function.symbol_count}, 1};
+  const std::optional<Decomposition::Windows> windows = parts.windows_for(softmax.scores, one_key);
+  if (!is_one_for_each_row(softmax.shift, {*largest}) ||
+      !is_one_for_each_row(softmax.factor, {*largest, *total}) || !windows ||
+      !windows->contains(parts.products()) || !windows->at(parts.products()).back())
+    return std::nullopt;
+  return softmax;
+}
+
+// The rest comes first and starts the running figures, so a short row never enters the loop.
+ValueId append_online(ir::Function& function, const Decomposition& parts, const Softmax& softmax,
+                      const Window& window, const KeyPieces& pieces, Instructions& into) {
+  OnlineWriter outer(function, parts, softmax, window, into);
+  if (pieces.count == 0) return outer.finish(outer.add_piece(std::nullopt, std::nullopt));
+  const Running start = outer.add_piece(Span{pieces.count * pieces.size, pieces.rest}, std::nullopt);
+
+  const auto like = [&](ValueId value) { return add_value(function, value, function.type(value).shape); };
+  const auto fresh = [&] { return Running{like(start.largest), like(start.total), like(start.sums)}; };
+  const Symbol piece{function.symbol_count++};
+  const Running before = fresh();
+  ir::Block body{.parameters = as_list(before)};
+  body.results = as_list(OnlineWriter(function, parts, softmax, window, body.instructions)
+                             .add_piece(Span{piece * pieces.size, pieces.size}, before));
+
+  const ValueId always = append_true(function, into);
+  body.results.insert(body.results.begin(), always);
+  const Running end = fresh();
+  into.push_back({ir::Loop{piece, pieces.count},
+                  {always, start.largest, start.total, start.sums},
+                  as_list(end),
+                  {piece},
+                  {std::move(body)},
+                  parts.with_values().origin});
+  return outer.finish(end);
+}
+
+}  // namespace cleave::passes
