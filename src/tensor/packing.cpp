@@ -79,6 +79,12 @@ std::int64_t Packing::panel_size() const {
   return rows / run * ((run + group - 1) / group) * group * panel_width;
 }
 
+std::int64_t Packing::size() const {
+  std::int64_t count = panel_count() * panel_size();
+  for (const Loop& loop : outer) count *= loop.extent;
+  return count;
+}
+
 std::vector<Packing::Loop> simplified(const std::vector<Packing::Loop>& loops) {
   std::vector<Packing::Loop> result;
   for (const Packing::Loop& loop : loops) {
@@ -93,9 +99,7 @@ std::vector<Packing::Loop> simplified(const std::vector<Packing::Loop>& loops) {
 }
 
 Tensor pack(const Tensor& plain, const Packing& packing) {
-  std::int64_t size = packing.panel_count() * packing.panel_size();
-  for (const Packing::Loop& loop : packing.outer) size *= loop.extent;
-  Tensor packed(packing.halved.value_or(plain.dtype()), {size});
+  Tensor packed(packing.halved.value_or(plain.dtype()), {packing.size()});
   with_types(plain.dtype(), packing, [&]<typename T, typename Packed>(T, Packed) {
     Packed* to = packed.elements<Packed>().data();
     for_each_place(packing, [&, from = plain.elements<T>().data(), by = -packing.subtracted](
@@ -121,8 +125,28 @@ bool packs_all(const Packing& packing, std::int64_t size) {
   return packing.start == 0 && simplified(loops) == std::vector<Packing::Loop>{{size, 1}};
 }
 
-void mark_packed(const Packing& packing, std::vector<bool>& flags) {
-  for_each_place(packing, [&](std::int64_t at) { flags[at] = true; });
+bool pack_all(std::span<const Packing> packings, std::int64_t size) {
+  if (std::ranges::any_of(packings, [&](const Packing& each) { return packs_all(each, size); })) return true;
+  std::int64_t packed_size = 0;
+  for (const Packing& packing : packings) packed_size += packing.size();
+  if (packed_size < size) return false;
+  std::vector<bool> is_packed(size);
+  for (const Packing& packing : packings)
+    for_each_place(packing, [&](std::int64_t at) { is_packed[at] = true; });
+  return std::ranges::find(is_packed, false) == is_packed.end();
+}
+
+bool overlap(std::span<const Packing> packings, std::int64_t size) {
+  if (packings.size() < 2) return false;
+  std::vector<bool> is_packed(size);
+  bool is_shared = false;
+  for (const Packing& packing : packings) {
+    // One packing may repeat its own columns, so it is compared before it is marked.
+    for_each_place(packing, [&](std::int64_t at) { is_shared = is_shared || is_packed[at]; });
+    if (is_shared) return true;
+    for_each_place(packing, [&](std::int64_t at) { is_packed[at] = true; });
+  }
+  return false;
 }
 
 }  // namespace cleave

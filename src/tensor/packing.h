@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "tensor/tensor.h"
@@ -42,6 +43,8 @@ struct Packing {
   std::int64_t panel_count() const { return (columns.extent + panel_width - 1) / panel_width; }
   /// The number of elements in a panel.
   std::int64_t panel_size() const;
+  /// The number of elements in the packed form.
+  std::int64_t size() const;
 
   bool operator==(const Packing&) const = default;
 };
@@ -58,7 +61,9 @@ Tensor pack(const Tensor& plain, const Packing& packing);
 void unpack(const Tensor& packed, const Packing& packing, Tensor& plain);
 /// Whether the packing visits each of the first `size` elements. False means "not shown".
 bool packs_all(const Packing& packing, std::int64_t size);
-/// Sets the flag of each element that the packed form holds.
-void mark_packed(const Packing& packing, std::vector<bool>& flags);
+/// Whether the packings together visit each of the first `size` elements.
+bool pack_all(std::span<const Packing> packings, std::int64_t size);
+/// Whether two of the packings visit the same one of `size` elements.
+bool overlap(std::span<const Packing> packings, std::int64_t size);
 
 }  // namespace cleave

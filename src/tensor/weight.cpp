@@ -15,27 +15,44 @@ std::int64_t next_weight_number() {
 
 }  // namespace
 
-/// The results are held weakly, so the steps of a longer calculation take no memory afterwards. A step that
-/// is computed again keeps its number, by which the next step's key names it.
-class Weight::Derivations {
- public:
+/// Says where a weight came from, and what has been made of it. It holds no elements, so the steps of a
+/// longer calculation take no memory afterwards. It lasts as long as its weight or any that is derived from
+/// it. A step that is computed again in that time keeps its number, by which the next step's key names it.
+struct Weight::Lineage {
+  Lineage() = default;
+  Lineage(const Lineage&) = delete;
+  Lineage& operator=(const Lineage&) = delete;
+  ~Lineage() {
+    // Letting a long line of sources destroy each other would overflow the stack.
+    while (!sources.empty()) {
+      const std::shared_ptr<Lineage> source = std::move(sources.back());
+      sources.pop_back();
+      if (source.use_count() == 1)
+        sources.insert(sources.end(), source->sources.begin(), source->sources.end());
+    }
+  }
+
   struct Result {
-    std::int64_t number = next_weight_number();
+    std::weak_ptr<Lineage> lineage;
+    std::weak_ptr<Weight> weight;
     DType dtype = DType::F32;
     Extents shape;
-    std::weak_ptr<Weight> weight;
   };
 
-  std::recursive_mutex mutex;
-  std::map<std::string, Result> by_key;
+  std::int64_t number = next_weight_number();
+  std::vector<std::shared_ptr<Lineage>> sources;
+  /// Guards `results`.
+  std::mutex mutex;
+  std::map<std::string, Result> results;
 };
 
 Weight::Weight(const Tensor& plain)
     : dtype_(plain.dtype()),
       size_(plain.size()),
-      number_(next_weight_number()),
-      derivations_(std::make_shared<Derivations>()),
+      lineage_(std::make_shared<Lineage>()),
       plain_(plain.reshaped({plain.size()})) {}
+
+std::int64_t Weight::number() const { return lineage_->number; }
 
 Tensor Weight::plain_or_rebuilt() const {
   if (plain_) return *plain_;
@@ -75,42 +92,41 @@ std::optional<DType> Weight::exact_half_type() {
   return *exact_half_type_;
 }
 
-bool Weight::is_all_packed() const {
-  if (packs_all(forms_.back().first, size_)) return true;
-  std::int64_t packed_size = 0;
-  for (const auto& [packing, form] : forms_) packed_size += form.size();
-  if (packed_size < size_) return false;
-  std::vector<bool> is_packed(size_);
-  for (const auto& [packing, form] : forms_) mark_packed(packing, is_packed);
-  return std::ranges::find(is_packed, false) == is_packed.end();
-}
-
 Tensor Weight::packed(const Packing& packing) {
   const std::lock_guard guard(mutex_);
   auto found = std::ranges::find(forms_, packing, &std::pair<Packing, Tensor>::first);
   if (found == forms_.end()) {
     found = forms_.emplace(forms_.end(), packing, pack(plain_or_rebuilt(), packing));
-    if (plain_ && pinned_ == nullptr && is_all_packed()) plain_.reset();
+    std::vector<Packing> packings;
+    for (const auto& [each, form] : forms_) packings.push_back(each);
+    if (plain_ && pinned_ == nullptr && pack_all(packings, size_)) plain_.reset();
   }
   return {found->second.dtype(), found->second.shape(), {shared_from_this(), found->second.data()}};
 }
 
-std::optional<Packing> Weight::only_packing() {
+std::vector<Packing> Weight::agree_on_forms(const std::string& reader, std::vector<Packing> proposed) {
   const std::lock_guard guard(mutex_);
-  return plain_ ? std::nullopt : std::optional(forms_.front().first);
+  if (const auto agreed = agreed_forms_.find(reader); agreed != agreed_forms_.end()) return agreed->second;
+  if (proposed.empty() || pack_all(proposed, size_)) agreed_forms_.emplace(reader, proposed);
+  return proposed;
 }
 
-Tensor Weight::derive(const std::string& key, FunctionRef<Tensor()> compute) {
-  const std::lock_guard guard(derivations_->mutex);
-  Derivations::Result& known = derivations_->by_key[std::to_string(number_) + " " + key];
+Tensor Weight::derive(const std::string& key, FunctionRef<Tensor()> compute, std::span<const Tensor> others) {
+  const std::lock_guard guard(lineage_->mutex);
+  std::erase_if(lineage_->results, [](const auto& entry) { return entry.second.lineage.expired(); });
+  Lineage::Result& known = lineage_->results[key];
   if (auto weight = known.weight.lock())
     return Tensor::of_weight(known.dtype, known.shape, std::move(weight));
   Tensor result = as_weight(plain_form(compute()));
-  if (const std::shared_ptr<Weight>& weight = result.weight()) {
-    weight->number_ = known.number;
-    weight->derivations_ = derivations_;
-    known = {known.number, result.dtype(), result.shape(), weight};
+  const std::shared_ptr<Weight>& weight = result.weight();
+  if (!weight) return result;
+  if (auto earlier = known.lineage.lock()) {
+    weight->lineage_ = std::move(earlier);
+  } else {
+    weight->lineage_->sources.push_back(lineage_);
+    for (const Tensor& other : others) weight->lineage_->sources.push_back(other.weight()->lineage_);
   }
+  known = {weight->lineage_, weight, result.dtype(), result.shape()};
   return result;
 }
 
@@ -121,8 +137,9 @@ Tensor as_weight(const Tensor& tensor) {
   return Tensor::of_weight(tensor.dtype(), tensor.shape(), std::make_shared<Weight>(tensor));
 }
 
-Tensor derive(const Tensor& source, const std::string& key, FunctionRef<Tensor()> compute) {
-  return source.weight() ? source.weight()->derive(key, compute) : compute();
+Tensor derive(const Tensor& source, const std::string& key, FunctionRef<Tensor()> compute,
+              std::span<const Tensor> others) {
+  return source.weight() ? source.weight()->derive(key, compute, others) : compute();
 }
 
 Spread spread_of(const Tensor& bytes) {

@@ -2,9 +2,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -35,7 +37,9 @@ class Weight : public std::enable_shared_from_this<Weight> {
   explicit Weight(const Tensor& plain);
 
   /// No other weight of this process has the same number, not even after this one is destroyed.
-  std::int64_t number() const { return number_; }
+  std::int64_t number() const;
+  /// The number of its elements.
+  std::int64_t size() const { return size_; }
 
   /// The memory that all its forms take now.
   std::int64_t bytes_held();
@@ -51,24 +55,23 @@ class Weight : public std::enable_shared_from_this<Weight> {
 
   /// Returns the elements in another order, which is made once. The result keeps the weight alive.
   Tensor packed(const Packing& packing);
-  /// Returns a packing that has been made, unless the row-major form is still there to be read.
-  std::optional<Packing> only_packing();
+  /// Returns the forms in which one kind of reader is to find the weight, so that all its programs share
+  /// them. No forms mean the row-major one. They are those `proposed`, unless an earlier proposal held every
+  /// element.
+  std::vector<Packing> agree_on_forms(const std::string& reader, std::vector<Packing> proposed);
 
   /// Returns what `compute` makes of this weight, which `key` describes in full. While anything holds an
-  /// earlier result for that key, it is returned instead.
-  Tensor derive(const std::string& key, FunctionRef<Tensor()> compute);
+  /// earlier result for that key, it is returned instead. `others` are the other weights that the key names.
+  Tensor derive(const std::string& key, FunctionRef<Tensor()> compute, std::span<const Tensor> others = {});
 
  private:
-  class Derivations;
+  struct Lineage;
 
   Tensor plain_or_rebuilt() const;
-  bool is_all_packed() const;
 
   DType dtype_;
   std::int64_t size_;
-  std::int64_t number_;
-  /// A weight shares this with all that are derived from it.
-  std::shared_ptr<Derivations> derivations_;
+  std::shared_ptr<Lineage> lineage_;
   std::atomic<std::byte*> pinned_ = nullptr;
 
   /// Guards the members below.
@@ -77,13 +80,15 @@ class Weight : public std::enable_shared_from_this<Weight> {
   std::optional<Spread> spread_;
   std::optional<std::optional<DType>> exact_half_type_;
   std::vector<std::pair<Packing, Tensor>> forms_;
+  std::map<std::string, std::vector<Packing>> agreed_forms_;
 };
 
 /// Returns a tensor that stands for a new weight, unless `tensor` is small or one already.
 Tensor as_weight(const Tensor& tensor);
 
 /// Calls `Weight::derive` if `source` stands for a weight, and otherwise just computes the result.
-Tensor derive(const Tensor& source, const std::string& key, FunctionRef<Tensor()> compute);
+Tensor derive(const Tensor& source, const std::string& key, FunctionRef<Tensor()> compute,
+              std::span<const Tensor> others = {});
 
 Spread spread_of(const Tensor& bytes);
 

@@ -73,5 +73,32 @@ TEST(Weight, OnlyTheEndOfACalculationIsKeptAndItIsFoundAgain) {
   EXPECT_EQ(steps, 3);
 }
 
+TEST(Weight, ACalculationIsRememberedOnlyWhileSomethingComesFromIt) {
+  const Tensor first = as_weight(counting({40, 50}));
+  const Tensor second = as_weight(counting({40, 50}));
+  const auto compute = [] { return counting({2000}); };
+  const auto step = [&] { return derive(second, "step", compute); };
+  std::vector<Tensor> others{step()};
+  const std::int64_t number = others[0].weight()->number();
+  Tensor result = derive(first, "join", compute, others);
+  others.clear();
+  EXPECT_EQ(step().weight()->number(), number);
+  result = Tensor();
+  EXPECT_NE(step().weight()->number(), number);
+}
+
+TEST(Weight, EachReaderKeepsTheFirstFormsThatHoldItAll) {
+  const Tensor tensor = as_weight(counting({40, 50}));
+  Weight& weight = *tensor.weight();
+  const std::vector part{rows_in_panels(0, 35)};
+  const std::vector parts{rows_in_panels(0, 35), rows_in_panels(35, 5)};
+  const std::vector whole{rows_in_panels(0, 40)};
+  EXPECT_EQ(weight.agree_on_forms("one", part), part);
+  EXPECT_EQ(weight.agree_on_forms("one", parts), parts);
+  EXPECT_EQ(weight.agree_on_forms("one", whole), parts);
+  EXPECT_TRUE(weight.agree_on_forms("another", {}).empty());
+  EXPECT_TRUE(weight.agree_on_forms("another", whole).empty());
+}
+
 }  // namespace
 }  // namespace cleave

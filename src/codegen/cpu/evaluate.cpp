@@ -133,8 +133,11 @@ Val Evaluator::emit(const kernel::Expr& expr, ExprId id, Scope& scope) {
 }
 
 Val Evaluator::per_lane(const Dim& dim, const Scope& scope) const {
-  const Dim step = scope.vector_axis ? dim.coefficient(*scope.vector_axis).value() : 0;
-  return step == 0 ? number(dim, scope) : number(dim, scope) + number(step, scope) * code_.ramp(scope.lanes);
+  const std::optional<Dim> step = scope.vector_axis ? dim.coefficient(*scope.vector_axis) : Dim(0);
+  if (step == 0) return number(dim, scope);
+  if (step) return number(dim, scope) + number(*step, scope) * code_.ramp(scope.lanes);
+  const Symbol axis = *scope.vector_axis;
+  return number(dim, scope.with(axis, scope.symbols[axis.id] + code_.ramp(scope.lanes)));
 }
 
 Evaluator::Place Evaluator::place(const Dim& offset, const Scope& scope) const {
@@ -148,7 +151,8 @@ Evaluator::Place Evaluator::place(const Dim& offset, const Scope& scope) const {
 Val Evaluator::load(const kernel::Load& load, const Scope& scope) {
   const Pointer buffer = operands_.buffers[load.buffer];
   const int lanes = scope.lanes;
-  const Dim step = scope.vector_axis && lanes > 1 ? load.offset.coefficient(*scope.vector_axis).value() : 0;
+  const Dim step =
+      scope.vector_axis && lanes > 1 ? load.offset.coefficient(*scope.vector_axis).value_or(0) : 0;
   if (const Val first = number(load.offset, scope); (step == 2 || step == -1) && first.lanes == 1) {
     // Two runs, which end at the first element and at the last, hold them all.
     const Val near = code_.load(buffer, first + code_.integer(step == 2 ? 0 : 1 - lanes), lanes);

@@ -3,31 +3,29 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
-#include <set>
 
 #include "tensor/shape.h"
 
 namespace cleave::codegen::cpu {
 namespace {
 
-/// The indices of a kernel's loops and lookups.
-struct Indices {
-  explicit Indices(const kernel::Kernel& kernel) {
-    for (const kernel::Axis& axis : kernel.axes) extents[axis.index] = axis.extent;
-    for (const kernel::Expr& expr : kernel.exprs) {
-      if (const auto* lookup = expr.as<kernel::Lookup>()) {
-        extents[lookup->symbol] = lookup->extent;
-        looked_up.insert(lookup->symbol);
-      }
+/// Returns the extents of a kernel's loops and lookups, by their indices.
+std::map<Symbol, Dim> extents_of_indices(const kernel::Kernel& kernel) {
+  std::map<Symbol, Dim> extents;
+  for (const kernel::Axis& axis : kernel.axes) extents[axis.index] = axis.extent;
+  for (const kernel::Expr& expr : kernel.exprs) {
+    if (const auto* lookup = expr.as<kernel::Lookup>()) extents[lookup->symbol] = lookup->extent;
+    if (const auto* reduction = expr.as<kernel::Reduction>()) {
+      for (const kernel::Axis& axis : reduction->axes) extents[axis.index] = axis.extent;
     }
   }
+  return extents;
+}
 
-  std::map<Symbol, Dim> extents;
-  std::set<Symbol> looked_up;
-};
-
-/// Moves the part of `rest` that steps along the loop into the result, if that stays within the loop.
-std::optional<Dim> take_coordinate(Dim& rest, const Packing::Loop& loop, const Indices& indices) {
+/// Moves the part of `rest` that steps along the loop into the result. Unless `is_bounded`, that must be seen
+/// to stay within the loop.
+std::optional<Dim> take_coordinate(Dim& rest, const Packing::Loop& loop, const std::map<Symbol, Dim>& extents,
+                                   bool is_bounded) {
   if (loop.stride <= 0 || rest.offset() < 0) return std::nullopt;
   Dim coordinate = rest.offset() / loop.stride;
   Dim highest = coordinate;
@@ -35,45 +33,67 @@ std::optional<Dim> take_coordinate(Dim& rest, const Packing::Loop& loop, const I
     if (term.coefficient < loop.stride || term.coefficient % loop.stride != 0) continue;
     const std::optional<Symbol> index =
         term.factors.size() == 1 ? Dim(term.factors[0]).symbol() : std::nullopt;
-    if (!index || !indices.extents.contains(*index)) return std::nullopt;
+    if (!index || !extents.contains(*index)) return std::nullopt;
     coordinate = coordinate + (Dim(*index) * (term.coefficient / loop.stride));
-    highest = highest + ((indices.extents.at(*index) - 1) * (term.coefficient / loop.stride));
+    highest = highest + ((extents.at(*index) - 1) * (term.coefficient / loop.stride));
   }
   rest = rest - (coordinate * loop.stride);
-  return is_nonnegative(loop.extent - 1 - highest) ? std::optional(coordinate) : std::nullopt;
+  return is_bounded || is_nonnegative(loop.extent - 1 - highest) ? std::optional(coordinate) : std::nullopt;
+}
+
+/// Returns the position along each loop as a linear function of the kernel's indices, if it is one.
+std::optional<Shape> linear_coordinates(const kernel::Kernel& kernel, Dim offset,
+                                        const std::vector<Packing::Loop>& loops, bool holds_all) {
+  std::vector<std::size_t> order(loops.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(), [&](std::size_t loop) { return loops[loop].stride; });
+  const std::map<Symbol, Dim> extents = extents_of_indices(kernel);
+  Shape coordinates(loops.size());
+  for (const std::size_t loop : order) {
+    const auto coordinate = take_coordinate(offset, loops[loop], extents, holds_all && loop == order[0]);
+    if (!coordinate) return std::nullopt;
+    coordinates[loop] = *coordinate;
+  }
+  return offset == 0 ? std::optional(coordinates) : std::nullopt;
+}
+
+Dim place_in(const Packing& packing, const Shape& coordinates) {
+  auto next = coordinates.begin();
+  const auto flat = [&](const std::vector<Packing::Loop>& loops) {
+    Dim place = 0;
+    for (const Packing::Loop& loop : loops) place = (place * loop.extent) + *next++;
+    return place;
+  };
+  const Dim matrix = flat(packing.outer);
+  const Dim depth = flat(packing.depth);
+  const std::int64_t width = packing.panel_width;
+  const Dim panel = packing.panel_count() == 1 ? 0 : floor_div(*next, width);
+  const Dim first = panel * width;
+  const Dim column =
+      *next - (packing.columns.extent % width == 0 ? first : min(first, packing.columns.extent - width));
+  // Each run of the depth is filled up to whole groups.
+  const std::int64_t group = packing.group;
+  const std::int64_t filling = (group - (packing.run % group)) % group;
+  const Dim row = depth + (floor_div(depth, packing.run) * filling);
+  return (((matrix * packing.panel_count()) + panel) * packing.panel_size()) +
+         (((floor_div(row, group) * width) + column) * group) + floor_mod(row, group);
 }
 
 }  // namespace
 
-std::optional<Dim> packed_offset(const kernel::Kernel& kernel, const Dim& offset, const Packing& packing) {
-  if (packing.group != 1 || packing.subtracted != 0) return std::nullopt;
+std::optional<Dim> packed_offset(const kernel::Kernel& kernel, const Dim& offset, const Packing& packing,
+                                 std::int64_t size) {
   std::vector<Packing::Loop> loops = packing.outer;
   loops.insert(loops.end(), packing.depth.begin(), packing.depth.end());
   loops.push_back(packing.columns);
-  std::vector<std::size_t> order(loops.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater(), [&](std::size_t loop) { return loops[loop].stride; });
-
-  const Indices indices(kernel);
-  Shape coordinates(loops.size());
-  Dim rest = offset - packing.start;
-  for (const std::size_t loop : order) {
-    const std::optional<Dim> coordinate = take_coordinate(rest, loops[loop], indices);
-    if (!coordinate) return std::nullopt;
-    coordinates[loop] = *coordinate;
-  }
-  const Dim& column = coordinates.back();
-  const auto is_looked_up = [&](Symbol index) { return indices.looked_up.contains(index); };
-  if (rest != 0 || !std::ranges::all_of(column.symbols(), is_looked_up)) return std::nullopt;
-
-  const std::int64_t width = packing.panel_width;
-  const Dim panel = floor_div(column, width);
-  Dim place = 0;
-  std::size_t next = 0;
-  for (const Packing::Loop& loop : packing.outer) place = (place * loop.extent) + coordinates[next++];
-  place = (place * packing.panel_count()) + panel;
-  for (const Packing::Loop& loop : packing.depth) place = (place * loop.extent) + coordinates[next++];
-  return (place * width) + column - min(panel * width, packing.columns.extent - width);
+  const bool holds_all = packs_all(packing, size);
+  if (const auto coordinates = linear_coordinates(kernel, offset - packing.start, loops, holds_all))
+    return place_in(packing, *coordinates);
+  if (!holds_all) return std::nullopt;
+  Shape coordinates;
+  for (const Packing::Loop& loop : loops)
+    coordinates.push_back(floor_mod(floor_div(offset, loop.stride), loop.extent));
+  return place_in(packing, coordinates);
 }
 
 }  // namespace cleave::codegen::cpu

@@ -43,7 +43,8 @@ std::optional<TransposeTiling> schedule_transposes(const Kernel& kernel, Constan
     for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
       const auto* load = kernel.exprs[id].as<Load>();
       if (load == nullptr || is_packable(kernel, *load, constants) || stride_of(*load, rows) != 1) continue;
-      if (!is_nonnegative(2 - max(stride_of(*load, last), -stride_of(*load, last))))
+      if (const std::optional<Dim> stride = stride_of(*load, last);
+          stride && !is_nonnegative(2 - max(*stride, -*stride)))
         transpose.loads.push_back(id);
     }
     if (!transpose.loads.empty()) return transpose;
@@ -69,7 +70,7 @@ bool suits_reductions_better(const Kernel& kernel, Constants constants) {
       if (load == nullptr || stride_of(*load, reduction->axes.back()) != 1 ||
           is_packable(kernel, *load, constants))
         continue;
-      const Dim stride = stride_of(*load, last);
+      const std::optional<Dim> stride = stride_of(*load, last);
       if ((stride != 0 && stride != 1) || guess(last.extent) < kShortestVector) return true;
     }
   }
@@ -161,7 +162,15 @@ std::int64_t guess(const Dim& extent) {
   return extent.constant().value_or(kTypicalExtent);
 }
 
-Dim stride_of(const Load& load, const Axis& axis) { return load.offset.coefficient(axis.index).value(); }
+std::optional<Dim> stride_of(const Load& load, const Axis& axis) {
+  return load.offset.coefficient(axis.index);
+}
+
+Dim offset_along(const Load& load, std::span<const Axis> axes) {
+  Dim start = load.offset;
+  for (const Axis& axis : axes) start = start.substitute(axis.index, 0);
+  return load.offset - start;
+}
 
 TileCounts count_tiles(const Kernel& kernel, const Tiling& tiling) {
   const Dim tiles = ceil_div(extent_of(tiling.row_axes), tiling.rows);

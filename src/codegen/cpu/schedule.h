@@ -79,6 +79,8 @@ struct Tiling {
   bool prefetches = false;
   /// Each task copies its panel to the stack, where it is decoded and its rows lie side by side.
   bool copies_panels = false;
+  /// The vectors' elements do not lie side by side, so that copy gathers them. A few rows are not tiled.
+  bool gathers = false;
 
   /// The number of rows is known only at run time. If it turns out to be this small, they are done one by
   /// one.
@@ -108,7 +110,7 @@ struct Schedule {
   Dim tasks;
 };
 
-/// For each input buffer, this holds its elements if they are constant. The caller can rearrange those.
+/// For each input buffer, this holds its elements if they are constant and the caller can rearrange them.
 using Constants = std::span<const std::optional<Tensor>>;
 
 Schedule schedule_kernel(kernel::Kernel kernel, Constants constants, const Target& target);
@@ -126,8 +128,12 @@ std::int64_t guess(const Dim& extent);
 /// Schedules with the same text have the same code.
 std::string to_string(const Schedule& schedule);
 
-/// The distance between a Load's elements along an axis.
-Dim stride_of(const kernel::Load& load, const kernel::Axis& axis);
+/// The distance between a Load's elements along an axis. It is not even where the Load crosses the panels of
+/// a form that was packed for another kernel.
+std::optional<Dim> stride_of(const kernel::Load& load, const kernel::Axis& axis);
+
+/// The part of a Load's offset that these axes add.
+Dim offset_along(const kernel::Load& load, std::span<const kernel::Axis> axes);
 
 /// The counts that a tiled kernel's tasks are made of.
 struct TileCounts {

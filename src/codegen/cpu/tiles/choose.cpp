@@ -206,13 +206,14 @@ void choose_block(const Kernel& kernel, const kernel::Product& product, const Ta
   const std::int64_t depth = terms.constant().value_or(kLargeExtent);
   const std::int64_t columns = kernel.axes.back().extent.constant().value_or(kLargeExtent);
   const bool decodes = !tiling.dots && product.blocks.empty() &&
-                       (tiling.vectors.value != tiling.vectors.load || tiling.halved);
+                       (tiling.vectors.value != tiling.vectors.load || tiling.halved || tiling.gathers);
   const bool fits = depth * columns * bytes_in(tiling.vectors) <= cache_budget;
   if (fits && !decodes) return;
   tiling.prefetches = !tiling.packed.empty() && !fits;
   if (tiling.row_axes.empty()) return;
   // The windows of a convolution overlap, so a row adds less than its depth.
-  const std::int64_t step = guess(stride_of(load_of(kernel, tiling.scalars), tiling.row_axes.back()));
+  const std::int64_t step =
+      guess(stride_of(load_of(kernel, tiling.scalars), tiling.row_axes.back()).value_or(depth));
   const std::int64_t row_bytes = std::clamp(step, depth / 9, depth) * bytes_in(tiling.scalars);
   const std::int64_t most =
       std::max<std::int64_t>(cache_budget / 2 / std::max<std::int64_t>(row_bytes * tiling.rows, 1), 8);
@@ -262,6 +263,11 @@ std::optional<Tiling> schedule_tiles(const Kernel& kernel, Constants constants, 
   const Dim blocks = extent_of(product->blocks);
   if (!vectors.offset.mentions(last.index) || !is_nonnegative(kernel::kProductRun - blocks))
     return std::nullopt;
+  // The rows of a tile share the places of their terms.
+  const Dim along_terms = offset_along(load_of(kernel, tiling.scalars), product->terms);
+  if (std::ranges::any_of(tiling.row_axes,
+                          [&](const Axis& axis) { return along_terms.mentions(axis.index); }))
+    return std::nullopt;
   // A Load that varies with no term may be read outside the sum too.
   const auto moves_vectors = [&](const Axis& axis) { return vectors.offset.mentions(axis.index); };
   if (is_packable(kernel, vectors, constants) && std::ranges::any_of(product->terms, moves_vectors) &&
@@ -272,11 +278,15 @@ std::optional<Tiling> schedule_tiles(const Kernel& kernel, Constants constants, 
     if (target.dot != Dot::None && last.extent.offset() >= target.vector_bytes / kDotTerms &&
         size_of(kernel.exprs[kernel.product].type) == kDotTerms)
       choose_dots(kernel, *product, constants, target.dot, tiling);
-  } else if (stride_of(vectors, last) != 1 || !product->blocks.empty()) {
+  } else if (!product->blocks.empty()) {
     return std::nullopt;
   }
+  tiling.gathers = tiling.packed.empty() && stride_of(vectors, last) != 1;
   choose_tile(kernel, target, tiling);
   choose_block(kernel, *product, target, tiling);
+  if (!tiling.gathers) return tiling;
+  if (!tiling.copies_panels) return std::nullopt;
+  if (tiling.row_axes.size() == 1 && !tiling.row_axes[0].extent.is_constant()) tiling.few_rows = tiling.rows;
   return tiling;
 }
 

@@ -6,8 +6,8 @@
 
 namespace cleave::codegen::cpu {
 
-/// Chooses the tiles for a kernel's product, if it has one whose vectors lie side by side or can be packed
-/// so.
+/// Chooses the tiles for a kernel's product, if it has one whose vectors lie side by side, or can be packed
+/// so, or are used by enough rows to be worth gathering.
 std::optional<Tiling> schedule_tiles(const kernel::Kernel& kernel, Constants constants, const Target& target);
 
 /// Chooses the tiles of a product in dots again, for a target whose one instruction takes a whole step. The

@@ -4,11 +4,7 @@
 
 namespace cleave::codegen::cpu {
 
-Dim TiledKernel::along_terms(kernel::ExprId id) const {
-  Dim part = 0;
-  for (const kernel::Axis& axis : terms()) part = part + (stride_of(load(id), axis) * axis.index);
-  return part;
-}
+Dim TiledKernel::along_terms(kernel::ExprId id) const { return offset_along(load(id), terms()); }
 
 Pointer TiledKernel::start_of(kernel::ExprId id, const Scope& scope) const {
   return code.advance(operands.buffers[load(id).buffer],
@@ -49,7 +45,8 @@ Scope Panel::narrowed(const Scope& point, int vector) const {
       scope.values[load] = code.load(start, tiled_.evaluator.number(offset, point) + first, lanes_);
   };
   const Tiling& tiling = tiled_.tiling;
-  if (tiling.packed.empty()) bind(tiling.vectors.load, starts_[0], tiled_.along_terms(tiling.vectors.load));
+  if (tiling.packed.empty() && !tiling.gathers)
+    bind(tiling.vectors.load, starts_[0], tiled_.along_terms(tiling.vectors.load));
   for (std::size_t i = 0; i < tiling.packed.size(); ++i)
     bind(tiling.packed[i].load, starts_[i], tiled_.load(tiling.packed[i].load).offset);
   return scope;
