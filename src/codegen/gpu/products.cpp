@@ -17,10 +17,16 @@ std::optional<kernel::Product> plain_product(const kernel::Kernel& kernel) {
   return product && product->blocks.empty() && !kernel.axes.empty() ? product : std::nullopt;
 }
 
-bool suits_tiles(const kernel::Product& product) {
-  const double terms = likely_volume(product.terms);
-  return std::min({likely_volume(product.rows), likely_volume(product.columns), terms}) >= kSmallestSide &&
-         terms <= kLongestSum;
+std::optional<kernel::Product> tiled_product(const kernel::Kernel& kernel) {
+  const std::optional<kernel::Product> product = kernel::product_of(kernel);
+  const auto ends_with_tiles = [](const Dim& block) {
+    return block.constant().value_or(1) % kTileDepth == 0;
+  };
+  if (!product || (!product->blocks.empty() && !ends_with_tiles(extent_of(product->terms))))
+    return std::nullopt;
+  const double terms = likely_volume(product->blocks) * likely_volume(product->terms);
+  const double side = std::min({likely_volume(product->rows), likely_volume(product->columns), terms});
+  return side >= kSmallestSide && terms <= kLongestSum ? product : std::nullopt;
 }
 
 }  // namespace cleave::codegen::gpu

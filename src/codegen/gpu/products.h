@@ -7,10 +7,13 @@
 
 namespace cleave::codegen::gpu {
 
-/// The kernel's product, unless it is in blocks. Those are left to the schedule for any Reduction.
+/// The kernel's product, unless it is in blocks.
 std::optional<kernel::Product> plain_product(const kernel::Kernel& kernel);
 
-/// Whether the product is likely to be done best in tiles.
-bool suits_tiles(const kernel::Product& product);
+/// A tiled product has this many terms of each sum in shared memory at once.
+constexpr int kTileDepth = 16;
+
+/// The kernel's product, if it is likely to be done best in tiles.
+std::optional<kernel::Product> tiled_product(const kernel::Kernel& kernel);
 
 }  // namespace cleave::codegen::gpu

@@ -16,8 +16,6 @@ using fmt::format;
 /// A group is a square of threads.
 constexpr int kEdge = 16;
 static_assert(kEdge * kEdge == kGroupSize);
-/// The terms of each sum that are in shared memory at once.
-constexpr int kDepth = 16;
 /// The float32s in the widest load.
 constexpr int kVector = 4;
 /// Larger tiles reuse more of what they load, but each multiprocessor of a large GPU should get one.
@@ -50,11 +48,17 @@ struct Product {
   Side left;
   Side right;
   std::vector<kernel::Axis> batch;
+  /// The axes of any blocks come first among the terms.
   std::vector<kernel::Axis> terms;
+  std::vector<kernel::Axis> blocks;
+  /// The Reduction whose terms the tiles hold, and its type.
+  ExprId sum = kernel::kNoExpr;
   DType type = DType::F32;
 
-  /// A long sum has the finished runs in `totals`, and the run at hand in `sums`.
-  bool has_runs() const { return kernel::needs_runs(type, extent_of(terms), kernel::kProductRun); }
+  /// A long sum has the finished runs in `totals`, and the run at hand in `sums`. So it is with blocks.
+  bool has_runs() const {
+    return blocks.empty() && kernel::needs_runs(type, extent_of(terms), kernel::kProductRun);
+  }
 };
 
 /// Doubles the tile's shorter side for as long as enough tiles remain.
@@ -62,7 +66,7 @@ void choose_shares(Product& product) {
   // 8 by 8 float32 sums and their factors fit in registers. Sizes that are only guessed do not earn that.
   const bool is_known =
       extent_of(product.left.axes).is_constant() && extent_of(product.right.axes).is_constant();
-  const int largest = is_known && size_of(product.type) <= 4 ? 8 : 4;
+  const int largest = is_known && size_of(product.type) <= 4 && product.blocks.empty() ? 8 : 4;
   const auto tiles = [](const Side& side) { return likely_volume(side.axes) / side.width(); };
   const auto can_grow = [&](const Side& side) { return side.share < largest && tiles(side) >= 2; };
   while (likely_volume(product.batch) * tiles(product.left) * tiles(product.right) >= 2 * kEnoughTiles) {
@@ -83,13 +87,13 @@ void for_each_element(Body& body, const Side& side, const Body::Inside& inside) 
     if (runs_along_side) {
       body.line("const int across = element % {0}, k = element / {0};", side.width());
     } else {
-      body.line("const int across = element / {0}, k = element % {0};", kDepth);
+      body.line("const int across = element / {0}, k = element % {0};", kTileDepth);
     }
     inside();
   });
 }
 
-/// Reads `kDepth` terms of each side into registers, with zeros past the ends.
+/// Reads `kTileDepth` terms of each side into registers, with zeros past the ends.
 void fetch_tiles(Body& body, const Product& product, std::string_view first_term) {
   for (const Side* side : {&product.left, &product.right}) {
     const std::string is_inside = format("if (at < {} && term < {})", body.index()(extent_of(side->axes)),
@@ -120,7 +124,7 @@ void for_each_sum(Body& body, const Product& product, const Body::Inside& inside
 }
 
 void multiply_tiles(Body& body, const Product& product) {
-  body.unrolled("k", kDepth, [&] {
+  body.unrolled("k", kTileDepth, [&] {
     for (const Side* side : {&product.left, &product.right}) {
       body.line("{} {}[{}];", type_name(product.type), side->name, side->share);
       body.unrolled("i", side->share, [&] {
@@ -134,6 +138,29 @@ void multiply_tiles(Body& body, const Product& product) {
   });
 }
 
+/// Adds what the kernel makes of the sums of `block` to the totals. Results past the edges repeat the last
+/// row or column, so that no test keeps the compiler from sharing the loads of the scales.
+void end_block(Body& body, const Product& product) {
+  const ExprId term = body.kernel().exprs[body.kernel().product].as<kernel::Reduction>()->operand;
+  const auto bind = [&](const Side& side, std::string_view i) {
+    const std::string last = body.index()(extent_of(side.axes) - 1);
+    body.let(side.name + "_at", format("{}_start + {}", side.name, side.position(i)));
+    body.let(side.name + "_within", format("{0}_at < {1} ? {0}_at : {1}", side.name, last));
+    body.bind(side.axes, side.name + "_within");
+  };
+  body.bind(product.blocks, "block");
+  for_each_sum(body, product, [&] {
+    bind(product.left, "i");
+    bind(product.right, "j");
+    body.define(product.sum, "sums[i][j]");
+    body.compute(Exprs(&term, 1));
+    const DType type = body.kernel().exprs[term].type;
+    body.line("totals[i][j] = {};",
+              arithmetic(body.spelling(), ir::ScalarOp::Add, type, {{"totals[i][j]", Body::name(term)}}));
+    body.line("sums[i][j] = 0;");
+  });
+}
+
 /// The rest of the kernel, on each sum while it is in a register.
 void write_tail(Body& body, const Product& product) {
   for_each_sum(body, product, [&] {
@@ -144,8 +171,8 @@ void write_tail(Body& body, const Product& product) {
                [&] {
                  body.bind(product.left.axes, "row");
                  body.bind(product.right.axes, "column");
-                 body.define(body.kernel().product,
-                             product.has_runs() ? "totals[i][j] + sums[i][j]" : "sums[i][j]");
+                 const char* whole = product.blocks.empty() ? "sums[i][j]" : "totals[i][j]";
+                 body.define(body.kernel().product, product.has_runs() ? "totals[i][j] + sums[i][j]" : whole);
                  body.compute(body.results());
                  body.store();
                });
@@ -166,25 +193,33 @@ void write_product(Body& body, const Product& product) {
     // The padding spreads a column over the memory's banks.
     const int pitch = side->width() + std::min(side->share, kVector);
     body.share(product.type,
-               format("{}_tile[{}][{}] __attribute__((aligned(16)))", side->name, kDepth, pitch));
+               format("{}_tile[{}][{}] __attribute__((aligned(16)))", side->name, kTileDepth, pitch));
     body.line("{} {}_next[{}];", type_name(product.type), side->name, side->share);
   }
-  const auto declare = [&](std::string_view name) {
-    body.line("{} {}[{}][{}];", type_name(product.type), name, left.share, right.share);
+  const auto declare = [&](std::string_view name, DType type) {
+    body.line("{} {}[{}][{}];", type_name(type), name, left.share, right.share);
     for_each_sum(body, product, [&] { body.line("{}[i][j] = 0;", name); });
   };
-  declare("sums");
-  if (product.has_runs()) declare("totals");
+  declare("sums", product.type);
+  if (product.has_runs() || !product.blocks.empty())
+    declare("totals", body.kernel().exprs[body.kernel().product].type);
   fetch_tiles(body, product, "0");
-  body.loop("first_term", "0", extent_of(product.terms), kDepth, [&] {
+  body.loop("first_term", "0", extent_of(product.terms), kTileDepth, [&] {
     publish_tiles(body, product);
     body.barrier();
     // The next tiles are on their way while these are multiplied.
-    fetch_tiles(body, product, format("first_term + {}", kDepth));
+    fetch_tiles(body, product, format("first_term + {}", kTileDepth));
     multiply_tiles(body, product);
     if (product.has_runs()) {
-      body.block(format("if ((first_term + {}) % {} == 0)", kDepth, kernel::kProductRun), [&] {
+      body.block(format("if ((first_term + {}) % {} == 0)", kTileDepth, kernel::kProductRun), [&] {
         for_each_sum(body, product, [&] { end_run(body, product.type, "totals[i][j]", "sums[i][j]"); });
+      });
+    }
+    if (!product.blocks.empty()) {
+      const std::string size = index(extent_of(Axes(product.terms).subspan(product.blocks.size())));
+      body.block(format("if ((first_term + {}) % {} == 0)", kTileDepth, size), [&] {
+        body.let("block", index.quotient("first_term", size));
+        end_block(body, product);
       });
     }
     body.barrier();
@@ -196,14 +231,18 @@ void write_product(Body& body, const Product& product) {
 
 std::optional<Schedule> schedule_tiles(Body& body) {
   const kernel::Kernel& kernel = body.kernel();
-  const std::optional<kernel::Product> factors = plain_product(kernel);
-  if (!factors || !suits_tiles(*factors)) return std::nullopt;
+  const std::optional<kernel::Product> factors = tiled_product(kernel);
+  if (!factors) return std::nullopt;
+  std::vector<kernel::Axis> terms = factors->blocks;
+  terms.insert(terms.end(), factors->terms.begin(), factors->terms.end());
   Product product{
       .left = {.name = "left", .factor = factors->left, .axes = factors->rows, .place = "y"},
       .right = {.name = "right", .factor = factors->right, .axes = factors->columns, .place = "x"},
       .batch = factors->batch,
-      .terms = factors->terms,
-      .type = kernel.exprs[kernel.product].type};
+      .terms = terms,
+      .blocks = factors->blocks,
+      .sum = factors->sum,
+      .type = kernel.exprs[factors->sum].type};
   choose_shares(product);
   return Schedule{kGroupSize, extent_of(product.batch) * product.left.tiles() * product.right.tiles(),
                   [&body, product] { write_product(body, product); }};

@@ -166,10 +166,8 @@ std::int64_t part_length(const Kernel& kernel, const Cut& cut, const Dim& groups
 std::optional<Recipe> split_reductions(const Kernel& kernel) {
   const auto is_conditional = [](const kernel::Store& store) { return store.when != kernel::kNoExpr; };
   if (kernel.serial || std::ranges::any_of(kernel.stores, is_conditional)) return std::nullopt;
-  if (const std::optional<kernel::Product> factors = plain_product(kernel);
-      factors && suits_tiles(*factors)) {
-    return split_product(kernel, *factors);
-  }
+  if (const std::optional<kernel::Product> factors = tiled_product(kernel))
+    return factors->blocks.empty() ? split_product(kernel, *factors) : std::nullopt;
   std::vector<Cut> cuts = outermost_reductions(kernel);
   if (cuts.empty()) return std::nullopt;
   const Dim groups = count_groups(kernel);
