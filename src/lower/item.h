@@ -66,8 +66,6 @@ struct Item {
 
   Form form;
   Exprs parts;
-  /// For a constant whose elements share bytes, this is the vector of those bytes.
-  std::optional<Expr> packed;
   /// For the result of a DequantizeLinear, this says what it was made from, so that a product can read that.
   std::shared_ptr<const Encoding> encoding;
 };

@@ -9,6 +9,7 @@
 #include "codegen/cpu/emit.h"
 #include "codegen/cpu/llvm/machine.h"
 #include "codegen/cpu/schedule_launches.h"
+#include "codegen/gpu/generate.h"
 #include "codegen/gpu/recipes/recipe.h"
 #include "compile/harness.h"
 #include "lower/formulas/quantized_products.h"
@@ -295,20 +296,30 @@ TEST(NarrowWeights, StayInTheirStoredWidth) {
                                               scalar(s.builder, DType::U8, 7));
           return matmul(x, transpose(real, {1, 0}));
         });
-  for (const auto multiply : {lower::block_matmul, lower::rounded_block_matmul}) {
-    check([](Sketch& s) { return random_bytes(s, DType::U8, {kColumns, kDepth / 2}); },
-          [&](Sketch& s, Expr x, const Tensor& w) { return multiply(x, nibbles(s, w)); });
-  }
+  const auto make_nibbles = [](Sketch& s) { return random_bytes(s, DType::U8, {kColumns, kDepth / 2}); };
+  check(make_nibbles,
+        [](Sketch& s, Expr x, const Tensor& w) { return lower::dense(x, lower::decode(nibbles(s, w))); });
+  check(make_nibbles,
+        [](Sketch& s, Expr x, const Tensor& w) { return lower::rounded_block_matmul(x, nibbles(s, w)); });
   check(
       [](Sketch& s) {
         const Tensor bytes = plain_form(random_bytes(s, DType::U8, {kDepth * kColumns / 2}));
         return as_weight(Tensor::from_packed(DType::I4, {kDepth, kColumns}, bytes));
       },
       [](Sketch& s, Expr x, const Tensor& w) {
-        return lower::block_matmul(x, {.codes = lower::codes_of(lower::constant_item(s.builder, w)),
-                                       .scales = s.real_weights({kDepth / 32, kColumns}),
-                                       .block_size = 32});
+        return matmul(x, lower::decode({.codes = lower::constant_item(s.builder, w).tensor(),
+                                        .scales = s.real_weights({kDepth / 32, kColumns}),
+                                        .block_size = 32}));
       });
+}
+
+TEST(IntegerProducts, InBlocksAreTiledOnAGpu) {
+  Sketch sketch;
+  sketch.builder.source.device = 1;
+  write_block_product(sketch);
+  const std::vector<kernel::Kernel> kernels = sketch.assembly().kernels;
+  EXPECT_TRUE(mentions(codegen::gpu::generate(kernels.back(), codegen::gpu::Language::Cuda, "product").text,
+                       {"left_tile", "right_tile", "totals"}));
 }
 
 TEST(NarrowWeights, AFloat16ProductReachesAGpusLibraryAsFloat16) {

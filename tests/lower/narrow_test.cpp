@@ -124,15 +124,21 @@ TEST(NarrowTypes, ATableIsGatheredFromItsPackedBytes) {
           "outputs": ["y"], "attributes": {"block_size": 16}})",
       R"({"name": "table", "dtype": "int4", "shape": [3, 2], "data": [0, 1, -8, 7, 2, 3]},
          {"name": "scales", "dtype": "float32", "shape": [3, 1], "data": [1, 0.5, 1]})");
+  // Rows of zeros make the table too large to be unpacked when compiling.
+  constexpr std::int64_t kRows = 4096;
   for (graph::Value& value : graph.values) {
-    if (value.constant) value.constant = value.constant->packed();
+    if (!value.constant) continue;
+    const Extents shape{kRows, value.constant->shape()[1]};
+    std::vector<double> elements = value.constant->to_doubles();
+    elements.resize(element_count(shape));
+    value.constant = Tensor::from_doubles(value.constant->dtype(), shape, elements).packed();
   }
   const ir::Function function = lower_for(graph, {longs({1, 0})}, Mode::Symbolic);
-  const auto gather = std::ranges::find_if(function.body.instructions, [&](const ir::Instruction& each) {
-    return each.is<ir::Gather>() && function.type(each.operands[0]).dtype != DType::F32;
-  });
-  ASSERT_NE(gather, function.body.instructions.end());
-  EXPECT_EQ(function.type(gather->operands[0]), (ir::Type{DType::U8, {3, 1}}));
+  for (const ir::Instruction& instruction : function.body.instructions) {
+    const auto* constant = instruction.as<ir::Constant>();
+    if (constant == nullptr || constant->value.dtype() == DType::F32) continue;
+    EXPECT_LE(constant->value.byte_size(), kRows);
+  }
   EXPECT_TRUE(are_close(interpret(function, Tensors{longs({1, 0})})[0], {-4, 3.5, 0, 1}));
 }
 

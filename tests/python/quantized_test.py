@@ -136,6 +136,18 @@ class IntegerSums(unittest.TestCase):
         m.check(self, assert_same, DOT_RUNS)
 
 
+class DynamicQuantisation(unittest.TestCase):
+    def test_zeros_and_values_that_are_not_finite(self):
+        # These are the results of ONNX's reference implementation.
+        m = Model()
+        for x, y, scale, zero in (([0, 0, 0], [0, 0, 0], 1, 0), ([1, np.nan, -2], [0, 0, 0], np.nan, 255),
+                                  ([1, np.inf, -2], [0, 0, 0], np.inf, 0), ([1, -np.inf, 2], [255, 0, 255], np.inf, 255)):
+            outputs = [f"{name}{len(m.nodes)}" for name in ("y", "scale", "zero")]
+            m.nodes.append(node("DynamicQuantizeLinear", [m.input(np.float32(x))], outputs))
+            m.wanted |= zip(outputs, (np.uint8(y), np.float32(scale), np.uint8(zero)))
+        m.check(self, assert_same)
+
+
 def assert_near(got, wanted):
     assert_close(got, wanted.astype(np.float32))
 

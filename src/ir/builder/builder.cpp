@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/builder/fold.h"
+#include "ir/builder/pieces.h"
 #include "ir/print.h"
 #include "support/error.h"
 
@@ -23,6 +24,13 @@ std::vector<ValueId> ids_of(const Exprs& values) {
   ids.reserve(values.size());
   for (const Expr value : values) ids.push_back(value.id());
   return ids;
+}
+
+Derivation derivation_of(const Op& op, const Exprs& operands, const Type& result) {
+  std::vector<Derivation> derivations;
+  derivations.reserve(operands.size());
+  for (const Expr operand : operands) derivations.push_back(operand.builder().known(operand.id()).derivation);
+  return derivation_of(op, derivations, result);
 }
 
 Builder::Builder(InputSizes sizes) : sizes_(std::move(sizes)), symbol_count_(sizes_.count) {}
@@ -58,9 +66,14 @@ Exprs Builder::append(Instruction instruction, const std::vector<Type>& results)
   for (const Type& type : results) values.push_back(add_value(type));
   instruction.results = ids_of(values);
   instruction.origin = source.origin;
-  if (instruction.is<Constant>() || instruction.is<Iota>() || instruction.is<View>() ||
-      instruction.is<Reshape>()) {
-    values_.back().definition = instruction;
+  if (results.size() == 1) {
+    Exprs operands;
+    for (const ValueId operand : instruction.operands) operands.emplace_back(*this, operand);
+    Knowledge& result = values_.back();
+    result.derivation = derivation_of(instruction.op, operands, results[0]);
+    if (result.derivation.is_constant || instruction.is<Iota>() || instruction.is<View>() ||
+        instruction.is<Reshape>())
+      result.definition = instruction;
   }
   if (instruction.is<Concat>() && results[0].rank() == 1) values_.back().parts = instruction.operands;
   open_.back()->block.instructions.push_back(std::move(instruction));
@@ -123,13 +136,16 @@ Expr Builder::emit(Op op, const Exprs& operands, Type type) {
       reject("the result would be {}, with a negative size", to_string(type));
   }
   if (const auto folded = fold(*this, op, operands, type)) return *folded;
+  if (derivation_of(op, operands, type).is_decoding) {
+    const Expr result = share(std::move(op), operands, std::move(type), source.device);
+    return needs_pieces(result) ? in_one_piece(result).value_or(result) : result;
+  }
+  if (const auto joined = read_in_pieces(op, operands, type)) return *joined;
   const std::optional<Condition> condition = condition_of(op, operands);
-  std::optional<Instruction> decoding;
-  if (is_decoding(op, operands, type))
-    decoding = {.op = op, .operands = ids_of(operands), .device = source.device};
-  const Expr result = share(std::move(op), operands, std::move(type), source.device);
+  Exprs inputs = operands;
+  std::ranges::transform(operands, inputs.begin(), from_pieces);
+  const Expr result = share(std::move(op), inputs, std::move(type), source.device);
   values_[result.id()].condition = condition;
-  if (decoding) values_[result.id()].definition = std::move(decoding);
   return result;
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ir/builder/facts.h"
+#include "ir/derivation.h"
 #include "ir/ir.h"
 
 namespace cleave::ir {
@@ -56,9 +57,10 @@ struct Scope {
 /// What is known of a value at compile time.
 struct Knowledge {
   Value value;
-  /// The instruction that computes it, if that is a Constant, an Iota, a View, a Reshape or a step of a
-  /// decoding (see `is_decoding`).
+  /// The instruction that computes it, if that is a Constant, an Iota, a View, a Reshape or another step
+  /// of its derivation from constants.
   std::optional<Instruction> definition;
+  Derivation derivation;
   /// For a small integer tensor that is not a constant, this holds its elements as Dims.
   std::optional<Shape> contents;
   /// For a vector that a Concat makes, these are its parts, some of which may be known.
@@ -215,5 +217,7 @@ class Builder {
 };
 
 std::vector<ValueId> ids_of(const Exprs& values);
+
+Derivation derivation_of(const Op& op, const Exprs& operands, const Type& result);
 
 }  // namespace cleave::ir

@@ -17,34 +17,22 @@ std::optional<std::int64_t> static_size(const Type& type) {
   return extents ? std::optional(element_count(*extents)) : std::nullopt;
 }
 
-bool has_constant_fields(const Op& op) {
-  if (const auto* pad = std::get_if<Pad>(&op)) return constant_extents(pad->before).has_value();
-  const auto* view = std::get_if<View>(&op);
-  return view == nullptr || std::ranges::all_of(view->coordinates, [](const Coordinate& coordinate) {
-           return coordinate.start.is_constant() && constant_extents(coordinate.steps);
-         });
-}
-
 /// What a value that is known at compile time is made from.
 struct Sources {
-  /// The elements that are stored, and the bytes of those that belong to narrow weights.
+  /// The elements that are stored.
   std::int64_t elements = 0;
-  std::int64_t narrow_bytes = 0;
   int instructions = 0;
   bool decodes = false;
 
   /// Returns false if the value is not known.
   bool add(Expr value) {
-    constexpr int kMostInstructions = 64;  // Each node of a longer chain of views would walk all of it.
+    // Each node of a longer chain of views would walk all of it. The longest decodings come close to this.
+    constexpr int kMostInstructions = 1024;
     const std::optional<Instruction>& definition = value.builder().known(value.id()).definition;
     if (++instructions > kMostInstructions || !definition || !constant_extents(value.shape()) ||
         !has_constant_fields(definition->op))
       return false;
-    if (const auto* constant = definition->as<Constant>()) {
-      elements += constant->value.size();
-      if (constant->value.weight() && size_of(value.dtype()) <= 2)
-        narrow_bytes += constant->value.byte_size();
-    }
+    if (const auto* constant = definition->as<Constant>()) elements += constant->value.size();
     decodes = decodes || definition->is<Map>();
     return std::ranges::all_of(definition->operands, [&](ValueId id) { return add({value.builder(), id}); });
   }
@@ -57,9 +45,6 @@ std::optional<Sources> sources_of(const Exprs& values) {
     if (!own.add(value)) return std::nullopt;
     // A byte holds up to four codes, which then count as stored.
     all.elements += own.decodes ? 4 * own.elements : own.elements;
-    all.narrow_bytes += own.narrow_bytes;
-    all.instructions += own.instructions;
-    all.decodes = all.decodes || own.decodes;
   }
   return all;
 }
@@ -77,8 +62,8 @@ Tensor materialize(Expr value) {
 /// This describes a calculation on constants in full, so that it is done once for all the code of a model.
 struct Recipe {
   std::string text;
-  /// The first weight that it reads, if any.
-  Tensor source;
+  /// The weights that it reads.
+  std::vector<Tensor> weights;
 
   void add(const Op& op, const Exprs& operands, const Type& type) {
     text += to_string(type);
@@ -94,10 +79,14 @@ struct Recipe {
   }
 
   void add(const Tensor& constant) {
-    if (!source.weight()) source = constant;
+    if (constant.weight()) weights.push_back(constant);
     text += constant.weight()
                 ? fmt::format("weight {};", constant.weight()->number())
                 : "=" + std::string(reinterpret_cast<const char*>(constant.data()), constant.byte_size());
+  }
+
+  Tensor follow(FunctionRef<Tensor()> compute) const {
+    return weights.empty() ? compute() : derive(weights[0], text, compute, std::span(weights).subspan(1));
   }
 };
 
@@ -110,48 +99,31 @@ std::optional<Tensor> unless_it_fails(FunctionRef<Tensor()> compute) {
   }
 }
 
-/// A Reshape of a decoding waits until something other than a View reads it. Often nothing does, because
-/// the op that reads such a weight goes back to its codes.
-Expr settled(Expr value) {
-  Builder& builder = value.builder();
-  const std::optional<Sources> sources = sources_of({value});
-  if (!sources || !sources->decodes) return value;
-  const Instruction definition = *builder.known(value.id()).definition;
-  const Expr operand(builder, definition.operands[0]);
-  if (definition.is<View>()) {
-    const Expr source = settled(operand);
-    return source == operand ? value : builder.emit(definition.op, {source}, value.type());
-  }
-  if (!definition.is<Reshape>() || *static_size(value.type()) > builder.fold_limit) return value;
-  Recipe recipe;
-  recipe.add(definition.op, {operand}, value.type());
-  return builder.constant(derive(recipe.source, recipe.text, [&] { return materialize(value); }));
-}
-
 std::optional<Expr> fold_constants(Builder& builder, const Op& op, const Exprs& operands, const Type& type) {
-  const std::optional<Sources> sources = sources_of(operands);
-  if (!sources || is_decoding(op, operands, type)) return std::nullopt;
-  const bool is_view = std::holds_alternative<View>(op);
-  if (sources->decodes && (is_view || std::holds_alternative<Reshape>(op))) return std::nullopt;
-  std::int64_t largest = *static_size(type);
-  for (const Expr operand : operands) largest = std::max(largest, *static_size(operand.type()));
-  const std::int64_t limit = is_view ? sources->elements : (2 * sources->elements) + builder.table_limit;
-  if (operands.empty() || largest > std::min(limit, builder.fold_limit)) return std::nullopt;
+  if (operands.empty()) return std::nullopt;
   if (const auto* constant = builder.defined_by<Constant>(operands[0]);
       constant != nullptr && std::holds_alternative<Reshape>(op))
     return builder.constant(constant->value.reshaped(*constant_extents(type.shape)));
+  if (derivation_of(op, operands, type).is_decoding) return std::nullopt;
+  const std::optional<Sources> sources = sources_of(operands);
+  if (!sources) return std::nullopt;
+  const bool is_view = std::holds_alternative<View>(op);
+  std::int64_t largest = *static_size(type);
+  for (const Expr operand : operands) largest = std::max(largest, *static_size(operand.type()));
+  const std::int64_t limit = is_view ? sources->elements : (2 * sources->elements) + builder.table_limit;
+  if (largest > std::min(limit, builder.fold_limit)) return std::nullopt;
 
   Recipe recipe;
   recipe.add(op, operands, type);
   // A kernel reads a view of a weight in any order, so a copy would only be a second one.
-  if (recipe.source.weight() && is_view && *static_size(type) * size_of(type.dtype) >= Weight::kLeastBytes)
+  if (!recipe.weights.empty() && is_view && *static_size(type) * size_of(type.dtype) >= Weight::kLeastBytes)
     return std::nullopt;
   const auto compute = [&] {
     std::vector<Tensor> tensors;
     for (const Expr operand : operands) tensors.push_back(materialize(operand));
     return reference::evaluate(op, tensors, type, {});
   };
-  const auto result = unless_it_fails([&] { return derive(recipe.source, recipe.text, compute); });
+  const auto result = unless_it_fails([&] { return recipe.follow(compute); });
   return result ? std::optional(builder.constant(*result)) : std::nullopt;
 }
 
@@ -348,23 +320,18 @@ std::optional<Condition> condition_of(const Op& op, const Exprs& operands) {
   }
 }
 
-bool is_decoding(const Op& op, const Exprs& operands, const Type& type) {
-  constexpr int kLongest = 32;
-  const auto* map = std::get_if<Map>(&op);
-  if (map == nullptr || !can_decode(map->op)) return false;
-  const std::optional<Sources> sources = sources_of(operands);
-  // Centred codes take no more bytes, but would be a second copy of the weight.
-  const bool centres = map->op == ScalarOp::Sub && type.dtype == DType::U8;
-  return sources && sources->narrow_bytes > 0 && sources->instructions <= kLongest &&
-         (sources->decodes || centres || *static_size(type) * size_of(type.dtype) > sources->narrow_bytes);
+Expr precomputed(Expr value) {
+  Builder& builder = value.builder();
+  const Knowledge& known = builder.known(value.id());
+  if (!known.derivation.is_decoding || !known.derivation.is_static || known.derivation.steps == 0 ||
+      *static_size(value.type()) > builder.fold_limit)
+    return value;
+  Recipe recipe;
+  recipe.add(Reshape{}, {value}, value.type());
+  return builder.constant(recipe.follow([&] { return materialize(value); }));
 }
 
 std::optional<Expr> fold(Builder& builder, const Op& op, const Exprs& operands, const Type& type) {
-  if (!std::holds_alternative<View>(op) && !std::holds_alternative<Reshape>(op)) {
-    Exprs ready;
-    std::ranges::transform(operands, std::back_inserter(ready), settled);
-    if (ready != operands) return builder.emit(op, ready, type);
-  }
   const auto size = static_size(type);
   if (size == 0) return builder.constant(Tensor(type.dtype, *constant_extents(type.shape)));
   if (!size || !has_constant_fields(op) || std::holds_alternative<Call>(op)) return std::nullopt;

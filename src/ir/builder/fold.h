@@ -13,13 +13,12 @@ std::optional<double> fill_of(Expr value);
 /// The elements of a small int32, int64 or Bool tensor, as far as they are sizes or constants.
 std::optional<Shape> contents_of(Expr value);
 
-/// Whether the primitive is a step in decoding a weight of 16 bits or fewer, such as a cast or a product with
-/// its scales. Its result is known, but it is not folded, since that would take more bytes than the weight
-/// does. The kernels that read it repeat the step in registers.
-bool is_decoding(const Op& op, const Exprs& operands, const Type& type);
+/// Returns a decoding as a constant, which takes memory beside the weight. Returns any other value as it is.
+Expr precomputed(Expr value);
 
 /// Returns the primitive's result as a constant or as sizes, if it is known and small enough to be worth
-/// storing. An op that would fail is not folded, so that it fails only the runs that reach it.
+/// storing. An op that would fail is not folded, so that it fails only the runs that reach it. Nor is a
+/// decoding (see ir/derivation.h).
 std::optional<Expr> fold(Builder& builder, const Op& op, const Exprs& operands, const Type& type);
 
 /// If the primitive compares two sizes, returns the condition under which it gives true.

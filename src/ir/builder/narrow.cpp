@@ -1,10 +1,8 @@
 #include "ir/builder/narrow.h"
 
 #include <cmath>
-#include <vector>
 
 #include "ir/builder/elementwise.h"
-#include "ir/builder/primitives.h"
 #include "tensor/narrow.h"
 
 namespace cleave::ir {
@@ -73,6 +71,39 @@ Expr exponent_codes(Expr x, const NarrowFloat& format, Narrowing how) {
   return select(is_equal(x, x), select(significand < 1, how.saturate ? 0 : nan, codes), nan);
 }
 
+/// Returns `2^(exponent - bias)` for int32 exponents of so many bits, without leaving the range of float32.
+Expr power_of_two(Expr exponent, int bits, int bias) {
+  constexpr int kShiftedBits = 4;
+  const auto if_set = [&](int bit, double factor, double otherwise) {
+    const Expr is_clear = is_equal(binary(ScalarOp::And, exponent, 1 << bit), 0);
+    return select(is_clear, scalar(exponent.builder(), DType::F32, otherwise), factor);
+  };
+  const Expr lowest =
+      bits > kShiftedBits ? binary(ScalarOp::And, exponent, (1 << kShiftedBits) - 1) : exponent;
+  Expr result = cast(binary(ScalarOp::ShiftLeft, 1, lowest), DType::F32);
+  if (bits <= kShiftedBits) return result * std::ldexp(1, -bias);
+  for (int bit = kShiftedBits; bit < bits - 1; ++bit)
+    result = result * if_set(bit, std::ldexp(1, 1 << bit), 1);
+  return result * if_set(bits - 1, std::ldexp(1, (1 << (bits - 1)) - bias), std::ldexp(1, -bias));
+}
+
+/// Returns the float32 values of int32 codes. Unlike a table, this can be done in a product's registers.
+Expr float_values(Expr codes, const NarrowFloat& format, int bits) {
+  if (format.mantissa_bits == 0)
+    return select(codes > format.largest, NAN, power_of_two(codes, bits, format.bias));
+  const int sign = 1 << (bits - 1);
+  const Expr magnitude = binary(ScalarOp::And, codes, sign - 1);
+  // The subnormals have the exponent of the first normal numbers, but lack their leading 1.
+  const Expr doublings = maximum(binary(ScalarOp::ShiftRight, magnitude, format.mantissa_bits) - 1, 0);
+  const Expr steps = magnitude - binary(ScalarOp::ShiftLeft, doublings, format.mantissa_bits);
+  Expr value = cast(steps, DType::F32) * power_of_two(doublings, bits - 1 - format.mantissa_bits,
+                                                      format.bias + format.mantissa_bits - 1);
+  if (format.largest < sign - 1) value = select(magnitude > format.largest, NAN, value);
+  if (format.infinity) value = select(is_equal(magnitude, *format.infinity), HUGE_VAL, value);
+  value = value * select(codes < sign, scalar(codes.builder(), DType::F32, 1), -1);
+  return format.nan == sign ? select(is_equal(codes, sign), NAN, value) : value;
+}
+
 }  // namespace
 
 Expr relabel(Expr x, DType dtype) {
@@ -87,9 +118,7 @@ Expr widen(Expr x) {
     const double lowest = range_of(dtype).lowest;
     return cast(lowest == 0 ? codes : binary(ScalarOp::Xor, codes, -lowest), DType::I8) + lowest;
   }
-  std::vector<double> values(1 << packed_bits(dtype));
-  for (int code = 0; code < std::ssize(values); ++code) values[code] = value_of_code(dtype, code);
-  return take(x.builder().constant(Tensor::from_doubles(DType::F32, {std::ssize(values)}, values)), codes, 0);
+  return float_values(cast(codes, DType::I32), *narrow_float(dtype), packed_bits(dtype));
 }
 
 Expr narrow(Expr x, DType dtype, Narrowing how) {

@@ -79,6 +79,23 @@ std::optional<Exprs> fold_call(Builder& builder, const Routine& routine, const E
   }
 }
 
+bool are_counts(const Shape& amounts) {
+  return std::ranges::all_of(amounts, [](const Dim& each) { return each.constant().value_or(-1) >= 0; });
+}
+
+/// A Concat is part of a weight's decoding, where a Pad would be folded into a second copy.
+Expr pad_by_joining(Expr x, const Shape& before, const Shape& after, Expr value) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const auto margin = [&](const Dim& size) {
+      Shape shape = x.shape();
+      shape[axis] = size;
+      return broadcast_to(value, shape);
+    };
+    x = concat({margin(before[axis]), x, margin(after[axis])}, axis);
+  }
+  return x;
+}
+
 Expr emit_contract(Expr lhs, const Axes& lhs_labels, Expr rhs, const Axes& rhs_labels, int rank,
                    DType dtype) {
   Builder& builder = lhs.builder();
@@ -121,6 +138,10 @@ Expr pad(Expr x, const Shape& before, const Shape& after, Expr value) {
                         say("pads {} and {} remove more than all of shape {}", {before, after, x.shape()}));
     grows = grows || !is_nonnegative(-before[axis]) || !is_nonnegative(-after[axis]);
   }
+  if (const Derivation& known = x.builder().known(x.id()).derivation; grows && known.is_decoding &&
+                                                                      known.is_static && fill_of(value) &&
+                                                                      are_counts(before) && are_counts(after))
+    return pad_by_joining(x, before, after, reshape(value, {}));
   if (grows) return x.builder().emit(Pad{before}, {x, reshape(value, {})}, {x.dtype(), shape});
   for (int axis = 0; axis < x.rank(); ++axis) x = slice(x, axis, -before[axis], shape[axis]);
   return x;

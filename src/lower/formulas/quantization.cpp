@@ -16,24 +16,30 @@ Codes take_codes(Codes codes, Expr indices, int axis) {
   return codes;
 }
 
-/// Splits an axis into [blocks, elements of a block]. Zeros fill the last block.
-Expr split_into_blocks(Expr x, int axis, std::int64_t block_size) {
-  const Dim& size = x.size(axis);
-  const Dim blocks = ceil_div(size, block_size);
-  const Dim block = blocks == 1 ? size : block_size;
-  Shape missing(x.rank());
-  missing[axis] = (blocks * block) - size;
-  return split_axis(pad(x, Shape(x.rank()), missing, scalar(x.builder(), x.dtype(), 0)), axis,
-                    {blocks, block});
+/// Returns the codes of each byte along a new last axis. They must share bytes.
+Expr fields_of(const Codes& codes) {
+  const Expr bytes = unsqueeze(codes.stored, codes.stored.rank());
+  const int bits = 8 / codes.per_byte;
+  Extents shifts;
+  for (int shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
+  if (codes.high_first) std::ranges::reverse(shifts);
+  const Expr shifted =
+      binary(ir::ScalarOp::ShiftRight, bytes,
+             bytes.builder().constant(Tensor::from_integers(DType::U8, {codes.per_byte}, shifts)));
+  return relabel(binary(ir::ScalarOp::And, shifted, (1 << bits) - 1), codes.dtype);
 }
 
-/// Splits the axis into the three that `Blocks` has.
-Expr codes_in_blocks(Codes codes, int axis, std::int64_t block_size) {
-  if (codes.per_byte == 1 || axis != codes.stored.rank() - 1 || block_size % codes.per_byte != 0)
-    return unsqueeze(split_into_blocks(unpack(codes), axis, block_size), axis + 2);
-  codes.stored = split_into_blocks(codes.stored, axis, block_size / codes.per_byte);
-  return fields_of(codes);
+/// Chooses a level by each bit of the int32 codes in turn. Unlike a Gather, a product can do so in registers.
+Expr level_of(Expr codes, std::span<const double> levels) {
+  if (levels.size() == 1) return scalar(codes.builder(), DType::F32, levels[0]);
+  const std::size_t half = levels.size() / 2;
+  const Expr low = level_of(codes, levels.first(half));
+  const Expr high = level_of(codes, levels.subspan(half));
+  return select(is_equal(binary(ir::ScalarOp::And, codes, static_cast<double>(half)), 0), low, high);
 }
+
+/// Zero points are few, and unpacking them in a kernel would divide its loops further.
+Expr zero_points_of(const BlockQuantized& x) { return precomputed(unpack(*x.zero_points)); }
 
 }  // namespace
 
@@ -69,7 +75,9 @@ Quantized quantize_dynamically(Expr x) {
   const Expr low = -pick(extremes, 0, 0);
   const Expr high = pick(extremes, 0, 1);
   const Expr scale = select(is_equal(low, high), 1, (high - low) / 255);
-  const Expr zero_point = cast(round(-low / scale), DType::U8);
+  // Where this is NaN, ONNX's reference and ONNX Runtime both give 255.
+  const Expr zero = round(-low / scale);
+  const Expr zero_point = cast(select(zero < UINT8_MAX, zero, UINT8_MAX), DType::U8);
   return {to_codes(x / scale, zero_point), scale, zero_point};
 }
 
@@ -97,18 +105,6 @@ Shape Codes::shape() const {
   return shape;
 }
 
-Expr fields_of(const Codes& codes) {
-  const Expr bytes = unsqueeze(codes.stored, codes.stored.rank());
-  const int bits = 8 / codes.per_byte;
-  Extents shifts;
-  for (int shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
-  if (codes.high_first) std::ranges::reverse(shifts);
-  const Expr shifted =
-      binary(ir::ScalarOp::ShiftRight, bytes,
-             bytes.builder().constant(Tensor::from_integers(DType::U8, {codes.per_byte}, shifts)));
-  return relabel(binary(ir::ScalarOp::And, shifted, (1 << bits) - 1), codes.dtype);
-}
-
 Expr unpack(const Codes& codes) {
   if (codes.per_byte == 1) return codes.stored;
   const int last = codes.stored.rank() - 1;
@@ -126,40 +122,39 @@ Blocks blocks_of(const BlockQuantized& x) {
   const auto for_each_block = [&](Expr parameter, std::string_view what) {
     return unsqueeze(unsqueeze(conform(parameter, shape, what), x.axis + 1), x.axis + 1);
   };
-  Blocks blocks{codes_in_blocks(x.codes, x.axis, x.block_size),
+  Codes codes = x.codes;
+  codes.stored = split_axis(codes.stored, x.axis, {shape[x.axis], x.block_size / codes.per_byte});
+  Blocks blocks{codes.per_byte == 1 ? unsqueeze(codes.stored, x.axis + 2) : fields_of(codes),
                 for_each_block(x.scales, "the tensor of scales")};
-  if (!x.levels.empty()) {
-    const Tensor levels =
-        Tensor::from_doubles(DType::F32, {std::ssize(x.levels)}, {x.levels.begin(), x.levels.end()});
-    blocks.codes = take(x.scales.builder().constant(levels), blocks.codes, 0);
-  }
-  if (x.zero_points) blocks.zero_points = unpack(*x.zero_points);
+  if (x.zero_points) blocks.zero_points = zero_points_of(x);
   if (blocks.zero_points && blocks.zero_points->rank() > 0)
     blocks.zero_points = for_each_block(*blocks.zero_points, "the tensor of zero points");
   return blocks;
 }
 
 Expr decode(const BlockQuantized& x) {
-  const int last = x.codes.stored.rank() - 1;
-  if (x.codes.per_byte > 1 && x.axis != last && exact_div(x.codes.count, x.codes.per_byte)) {
-    // A byte's codes keep an axis of their own until the end, so that no unpacked copy is made on the way.
-    BlockQuantized apart = x;
-    apart.codes = fields_of(x.codes);
-    const auto by_field = [&](Expr parameter) {
-      if (parameter.rank() == 0) return parameter;
-      return split_axis(conform(parameter, shape_of_blocks(x), "a blocked scale or zero point"), last,
-                        sizes_of(apart.codes.stored, last, last + 2));
-    };
-    apart.scales = by_field(x.scales);
-    if (x.zero_points) apart.zero_points = by_field(unpack(*x.zero_points));
-    return merge_axes(decode(apart), last, 2);
-  }
-  const Blocks blocks = blocks_of(x);
-  const Expr real = dequantize(blocks.codes, blocks.scales, blocks.zero_points);
-  return slice(merge_axes(real, x.axis, 3), x.axis, 0, x.codes.shape()[x.axis]);
+  const Dim size = x.codes.shape()[x.axis];
+  const auto for_each_code = [&](Expr parameter, std::string_view what) {
+    const Expr each = unsqueeze(conform(parameter, shape_of_blocks(x), what), x.axis + 1);
+    Shape repeated = each.shape();
+    repeated[x.axis + 1] = each.size(x.axis) == 1 ? size : x.block_size;
+    return slice(merge_axes(broadcast_to(each, repeated), x.axis, 2), x.axis, 0, size);
+  };
+  const Expr scales = for_each_code(x.scales, "the tensor of scales");
+  std::optional<Expr> zero_points;
+  if (x.zero_points) zero_points = zero_points_of(x);
+  if (zero_points && zero_points->rank() > 0)
+    zero_points = for_each_code(*zero_points, "the tensor of zero points");
+  const Expr codes = unpack(x.codes);
+  return dequantize(x.levels.empty() ? codes : level_of(cast(codes, DType::I32), x.levels), scales,
+                    zero_points);
 }
 
 Expr decode_slices(BlockQuantized x, Expr indices, int axis) {
+  if (const Expr whole = x.codes.stored; whole.builder().known(whole.id()).derivation.is_decoding &&
+                                         whole.builder().known(x.scales.id()).derivation.is_constant)
+    return take(decode(x), indices, axis);
+  // The builder divides the Gather of a weight by itself, but would compute all of any other table.
   const Expr slices = flatten(indices);
   const bool crosses_blocks = axis == x.axis;
   const Expr blocks = crosses_blocks ? slices / ir::Operand::size(x.block_size) : slices;

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <variant>
 
 #include "lower/item.h"
 
@@ -53,9 +52,6 @@ struct Codes {
   bool high_first = false;
 };
 
-/// Returns the codes of each byte along a new last axis. They must share bytes.
-Expr fields_of(const Codes& codes);
-
 /// Returns one element for each code.
 Expr unpack(const Codes& codes);
 
@@ -69,15 +65,17 @@ struct BlockQuantized {
   std::optional<Codes> zero_points;
   int axis = 0;
   std::int64_t block_size = 1;
-  /// If this is not empty, it holds the number that each code stands for before it is scaled.
+  /// If this is not empty, it holds the number that each code stands for before it is scaled. Its size is a
+  /// power of 2.
   std::span<const double> levels;
 };
 
 /// Returns the shape that the scales must have.
 Shape shape_of_blocks(const BlockQuantized& x);
 
-/// The parts of a BlockQuantized, lined up so that they broadcast. Its axis is split into three: the blocks,
-/// the stored elements of a block, and the codes of a stored element. Zeros fill the last block.
+/// The parts of a BlockQuantized whose blocks are whole and lie along its last axis, lined up so that they
+/// broadcast. That axis is split into three: the blocks, the stored elements of a block, and the codes of a
+/// stored element.
 struct Blocks {
   Expr codes;
   Expr scales;
@@ -92,19 +90,12 @@ Expr decode(const BlockQuantized& x);
 /// be negative.
 Expr decode_slices(BlockQuantized x, Expr indices, int axis);
 
-/// A tensor whose parameters are scalars, or vectors along `axis`.
-struct AxisQuantized {
+/// What a dequantised tensor was made from. Its parameters are scalars, or vectors along `axis`.
+struct Encoding {
   Expr codes;
   Expr scale;
   std::optional<Expr> zero_point;
   int axis = 0;
-};
-
-/// What a dequantised tensor was made from.
-struct Encoding {
-  std::variant<AxisQuantized, BlockQuantized> of;
-  /// The tensor is the transpose of a matrix in blocks, whose bytes cannot be turned by a View.
-  bool is_transposed = false;
 };
 
 }  // namespace cleave::lower

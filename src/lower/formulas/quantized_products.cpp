@@ -115,52 +115,9 @@ Expr integer_product(IntegerFactor a, const IntegerFactor& b,
   return sums;
 }
 
-/// Splits the last axis of `a`, which meets the weights' blocks, into axes of these sizes. Zeros fill the
-/// last block.
-Expr in_blocks(Expr a, const BlockQuantized& weights, const Shape& sizes) {
-  const int last = ir::normalize_axis(-1, a.rank());
-  const Shape shape = weights.codes.shape();
-  a.builder().require(equal(a.size(last), shape[weights.axis]),
-                      say("shapes {} and {} cannot be multiplied", {a.shape(), shape}));
-  a = conform(a, chain(sizes_of(a, 0, last), Shape{shape[weights.axis]}), "a factor");
-  Shape missing(a.rank());
-  missing[last] = product(sizes) - a.size(last);
-  return split_axis(pad(a, Shape(a.rank()), missing, scalar(a.builder(), a.dtype(), 0)), last, sizes);
-}
-
-/// The labels of a matrix in blocks, given those of its columns and of the three axes of its terms.
-Axes block_labels(const BlockQuantized& weights, int column, const Axes& terms) {
-  return weights.axis == 0 ? chain(terms, Axes{column}) : chain(Axes{column}, terms);
-}
-
-/// Neighbouring columns share bytes, so each place in a byte has a product of its own over the same bytes.
-Expr block_matmul_by_field(Expr a, const BlockQuantized& weights) {
-  const int per_byte = weights.codes.per_byte;
-  const Expr fields = fields_of(weights.codes);
-  Exprs parts;
-  for (int field = 0; field < per_byte; ++field) {
-    const auto own_columns = [&](Expr x) {
-      if (x.rank() == 0) return x;
-      return slice(conform(x, shape_of_blocks(weights), "a blocked scale or zero point"), 1, field,
-                   fields.size(1), per_byte);
-    };
-    BlockQuantized part = weights;
-    part.codes = pick(fields, 2, field);
-    part.scales = own_columns(weights.scales);
-    if (weights.zero_points) part.zero_points = own_columns(unpack(*weights.zero_points));
-    parts.push_back(block_matmul(a, part));
-  }
-  return merge_axes(stack(parts, -1), a.rank() - 1, 2);
-}
-
-template <typename Kind>
-const Kind* encoded_as(const Item& item) {
-  return item.encoding ? std::get_if<Kind>(&item.encoding->of) : nullptr;
-}
-
 /// Returns the item's 8-bit codes if its parameters are scalars, or may lie along the axis that they do.
-const AxisQuantized* bytes_of(const Item& item, std::optional<int> allowed_axis = {}) {
-  const auto* x = encoded_as<AxisQuantized>(item);
+const Encoding* bytes_of(const Item& item, std::optional<int> allowed_axis = {}) {
+  const Encoding* x = item.encoding.get();
   if (x == nullptr || !ir::is_byte(x->codes.dtype())) return nullptr;
   const bool is_uniform =
       product(x->scale.shape()) == 1 && (!x->zero_point || product(x->zero_point->shape()) == 1);
@@ -185,26 +142,13 @@ Expr integer_conv(Expr x, const std::optional<Expr>& x_zero, Expr weights,
                          });
 }
 
-Expr block_matmul(Expr a, const BlockQuantized& weights) {
-  if (const Codes& codes = weights.codes;
-      weights.axis == 0 && codes.per_byte > 1 && exact_div(codes.count, codes.per_byte))
-    return block_matmul_by_field(a, weights);
-  const Blocks blocks = blocks_of(weights);
-  const int rank = a.rank();
-  const Axes terms = axis_range(rank, rank + 3);
-  return contract(in_blocks(a, weights, sizes_of(blocks.codes, weights.axis, weights.axis + 3)),
-                  chain(axis_range(0, rank - 1), terms),
-                  dequantize(blocks.codes, blocks.scales, blocks.zero_points),
-                  block_labels(weights, rank - 1, terms), rank);
-}
-
 Expr rounded_block_matmul(Expr a, const BlockQuantized& weights) {
   constexpr double kLargestCode = 127;
   const Blocks blocks = blocks_of(weights);
   const int block = a.rank() - 1;
   const int column = block + 1;
-  const Shape fields = sizes_of(blocks.codes, weights.axis + 1, weights.axis + 3);
-  const Expr each = in_blocks(a, weights, {blocks.codes.size(weights.axis), product(fields)});
+  const Shape fields = sizes_of(blocks.codes, 2, 4);
+  const Expr each = split_axis(a, block, {blocks.codes.size(1), product(fields)});
   // The bound keeps the inverse finite, also for a block of zeros.
   const Expr largest =
       maximum(reduce(ir::ReduceOp::Max, abs(each), {block + 1}, true), kLargestCode * FLT_MIN);
@@ -219,11 +163,10 @@ Expr rounded_block_matmul(Expr a, const BlockQuantized& weights) {
   // terms.
   const Axes terms{block, column + 2, column + 1};
   const Expr products = contract_bytes(codes, chain(axis_range(0, block), terms), blocks.codes,
-                                       block_labels(weights, column, terms), column + 1);
+                                       chain(Axes{column}, terms), column + 1);
   const auto of_weights = [&](Expr parameter, DType dtype) {
     if (parameter.rank() == 0) return cast(parameter, dtype);
-    const Expr matrix = cast(pick(pick(parameter, weights.axis + 1, 0), weights.axis + 1, 0), dtype);
-    return weights.axis == 0 ? matrix : transpose(matrix, {1, 0});
+    return transpose(cast(pick(pick(parameter, 2, 0), 2, 0), dtype), {1, 0});
   };
   const Expr centred =
       blocks.zero_points ? products - (code_sums * of_weights(*blocks.zero_points, DType::I32)) : products;
@@ -235,19 +178,16 @@ Expr matmul(const Item& a, const Item& b) {
   const Expr left = a.tensor();
   const Expr right = b.tensor();
   if (left.dtype() != right.dtype() || left.rank() == 0 || right.rank() < 2) return matmul(left, right);
-  if (const auto* weights = encoded_as<BlockQuantized>(b);
-      weights != nullptr && right.rank() == 2 && weights->axis == (b.encoding->is_transposed ? 1 : 0))
-    return block_matmul(left, *weights);
-  const AxisQuantized* x = bytes_of(a);
-  const AxisQuantized* y = bytes_of(b, right.rank() - 1);
+  const Encoding* x = bytes_of(a);
+  const Encoding* y = bytes_of(b, right.rank() - 1);
   if (x == nullptr || y == nullptr || !cannot_overflow(right.size(-2))) return matmul(left, right);
   const Expr sums = integer_matmul(x->codes, x->zero_point, y->codes, y->zero_point);
   return dequantize(sums, reshape(x->scale, {}) * along_axis(y->scale, sums, -1), std::nullopt);
 }
 
 Expr conv(const Item& x, const Item& weights, const Window& window, std::int64_t groups) {
-  const AxisQuantized* a = bytes_of(x);
-  const AxisQuantized* b = bytes_of(weights, 0);
+  const Encoding* a = bytes_of(x);
+  const Encoding* b = bytes_of(weights, 0);
   if (a == nullptr || b == nullptr || x.form.dtype != weights.form.dtype ||
       !cannot_overflow(product(sizes_of(b->codes, 1, b->codes.rank()))))
     return conv(x.tensor(), weights.tensor(), window, groups);
@@ -255,26 +195,12 @@ Expr conv(const Item& x, const Item& weights, const Window& window, std::int64_t
   return dequantize(sums, reshape(a->scale, {}) * along_axis(b->scale, sums, 1), std::nullopt);
 }
 
-Expr take(const Item& data, Expr indices, int axis) {
-  const auto* table = encoded_as<BlockQuantized>(data);
-  if (table == nullptr || data.encoding->is_transposed || !is_integer(indices.dtype()))
-    return take(data.tensor(), indices, axis);
-  // An index below the range is left as it is, so that it fails the run.
-  const ir::Operand size = ir::Operand::size(data.tensor().size(axis));
-  const Expr given = cast(indices, DType::I64);
-  return decode_slices(*table, select((given < 0) & (given + size >= 0), given + size, given), axis);
-}
-
 Item transposed(const Item& matrix) {
   const auto turned = [](Expr x) { return transpose(x, {1, 0}); };
   Item result = turned(matrix.tensor());
-  if (const auto* x = encoded_as<AxisQuantized>(matrix)) {
-    result.encoding = std::make_shared<const Encoding>(
-        Encoding{AxisQuantized{turned(x->codes), x->scale, x->zero_point, 1 - x->axis}});
-  } else if (matrix.encoding) {
+  if (const std::shared_ptr<const Encoding>& x = matrix.encoding)
     result.encoding =
-        std::make_shared<const Encoding>(Encoding{matrix.encoding->of, !matrix.encoding->is_transposed});
-  }
+        std::make_shared<const Encoding>(Encoding{turned(x->codes), x->scale, x->zero_point, 1 - x->axis});
   return result;
 }
 

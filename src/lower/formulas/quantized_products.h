@@ -18,11 +18,9 @@ Expr integer_matmul(Expr a, const std::optional<Expr>& a_zero, Expr b, const std
 Expr integer_conv(Expr x, const std::optional<Expr>& x_zero, Expr weights,
                   const std::optional<Expr>& weights_zero, const Window& window, std::int64_t groups);
 
-/// Multiplies the last axis of `a` with the axis of a matrix along which its blocks lie.
-Expr block_matmul(Expr a, const BlockQuantized& weights);
-
-/// Does the same in integers, with unsigned codes and integer zero points. It first rounds each block of `a`
-/// to the int8 multiples of one step, which is its largest magnitude over 127.
+/// Multiplies the last axis of `a` with each row of a matrix whose rows are whole blocks, in integers. The
+/// codes are unsigned, and the zero points are integers. It first rounds each block of `a` to the int8
+/// multiples of one step, which is its largest magnitude over 127.
 Expr rounded_block_matmul(Expr a, const BlockQuantized& weights);
 
 // These ops compute what they would on the items' tensors, but read the codes where an item has an Encoding
@@ -31,8 +29,6 @@ Expr rounded_block_matmul(Expr a, const BlockQuantized& weights);
 
 Expr matmul(const Item& a, const Item& b);
 Expr conv(const Item& x, const Item& weights, const Window& window, std::int64_t groups);
-/// Computes `take`, and decodes only the chosen slices of a tensor in blocks.
-Expr take(const Item& data, Expr indices, int axis);
 /// Transposes a matrix, and its Encoding with it.
 Item transposed(const Item& matrix);
 

@@ -9,7 +9,6 @@
 #include "lower/formulas/linear.h"
 #include "lower/formulas/quantized_products.h"
 #include "lower/microsoft/rules.h"
-#include "lower/packed_constants.h"
 #include "support/error.h"
 #include "tensor/narrow.h"
 
@@ -37,6 +36,18 @@ Expr as_matrix(Expr x, const Shape& shape, std::string_view what) {
   return reshape(conform(x, x.rank() == 1 ? Shape{product(shape)} : shape, what), shape);
 }
 
+/// Pads the last axis of `a`, which must be as long as the rows of weights of this shape.
+Expr in_whole_blocks(Expr a, const Shape& weights, std::int64_t block_size) {
+  const int last = ir::normalize_axis(-1, a.rank());
+  const Dim& depth = weights[1];
+  a.builder().require(equal(a.size(last), depth),
+                      say("shapes {} and {} cannot be multiplied", {a.shape(), weights}));
+  a = conform(a, chain(sizes_of(a, 0, last), Shape{depth}), "a factor");
+  Shape missing(a.rank());
+  missing[last] = (ceil_div(depth, block_size) * block_size) - depth;
+  return pad(a, Shape(a.rank()), missing, scalar(a.builder(), a.dtype(), 0));
+}
+
 Outputs matmul_nbits(const Site& s) {
   refuse_flag(s, "weight_prepacked");
   const int bits = bits_of(s);
@@ -45,7 +56,7 @@ Outputs matmul_nbits(const Site& s) {
   const Dim columns = count_of(s, "N");
   const Dim blocks = ceil_div(depth, block_size);
   const Expr bytes = conform(s[1], {columns, blocks, block_size / (8 / bits)}, "B");
-  BlockQuantized weights{.codes = {merge_axes(bytes, 1, 2), bits, depth},
+  BlockQuantized weights{.codes = {merge_axes(bytes, 1, 2), bits, blocks * block_size},
                          .scales = as_matrix(s[2], {columns, blocks}, "'scales'"),
                          .zero_points = middle_code(s, bits),
                          .axis = 1,
@@ -61,9 +72,10 @@ Outputs matmul_nbits(const Site& s) {
 
   const std::int64_t level = s.integer("accuracy_level", 0);
   if (level < 0 || level > 4) reject("accuracy_level is {}, but must be 0 to 4", level);
-  const Expr a = cast(s[0], compute_type(s[0].dtype()));
+  // The file fills the last block of each row, and zeros meet those codes.
+  const Expr a = in_whole_blocks(cast(s[0], compute_type(s[0].dtype())), {columns, depth}, block_size);
   // Only level 4 rounds. Real zero points rule out an integer product, so ONNX Runtime then ignores it too.
-  const Expr y = level == 4 && !has_real_zeros ? rounded_block_matmul(a, weights) : block_matmul(a, weights);
+  const Expr y = level == 4 && !has_real_zeros ? rounded_block_matmul(a, weights) : dense(a, decode(weights));
   return cast(plus_bias(s, y, 5), s[0].dtype());
 }
 
@@ -94,9 +106,8 @@ Outputs matmul_bnb4(const Site& s) {
 
 /// The data is either of a narrow type, or is bytes that hold unsigned codes.
 BlockQuantized table_of(const Site& s) {
-  BlockQuantized table{.codes = codes_of(s.item(0)),
-                       .scales = s[2],
-                       .axis = ir::normalize_axis(s.integer("quantize_axis", 1), s[0].rank())};
+  BlockQuantized table{
+      .codes = s[0], .scales = s[2], .axis = ir::normalize_axis(s.integer("quantize_axis", 1), s[0].rank())};
   const bool is_real = narrow_float(s[0].dtype()).has_value();
   table.block_size = is_real && s.integer("block_size", 128) == 0
                          ? std::max<std::int64_t>(s.builder.pin(s[0].size(table.axis), "the table's size"), 1)
@@ -108,7 +119,7 @@ BlockQuantized table_of(const Site& s) {
     table.codes = {s[0], bits, s[0].size(-1) * (8 / bits)};
     table.zero_points = s.has(3) ? Codes(s[3], bits, s[2].size(-1)) : middle_code(s, bits);
   }
-  if (s.has(3) && !table.zero_points) table.zero_points = codes_of(s.item(3));
+  if (s.has(3) && !table.zero_points) table.zero_points = s[3];
   return table;
 }
 

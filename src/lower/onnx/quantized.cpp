@@ -3,7 +3,6 @@
 #include "lower/formulas/quantized_products.h"
 #include "lower/onnx/rules.h"
 #include "lower/onnx/window.h"
-#include "lower/packed_constants.h"
 #include "support/error.h"
 
 namespace cleave::lower::onnx {
@@ -47,22 +46,19 @@ Outputs dequantize_linear(const Site& s) {
   const DType dtype = stated_dtype(s, "output_dtype", scale_dtype(s));
   if (is_float(s[0].dtype())) unsupported("dequantising {} is not supported", name_of(s[0].dtype()));
   const Expr scale = cast(s[1], compute_type(dtype));
-  const auto made_from = [&](Expr real, Encoding encoding) {
-    Item result = cast(real, dtype);
-    // A product must see the rounding to a 16-bit float, so it cannot go back to the codes.
-    if (real.dtype() == dtype) result.encoding = std::make_shared<const Encoding>(std::move(encoding));
-    return result;
-  };
-  if (const std::int64_t block = s.integer("block_size", 0); block > 0) {
-    const BlockQuantized x{codes_of(s.item(0)), scale, s.optional(2), s.axis(s[0], 1), block};
-    return made_from(decode(x), {x});
-  }
+  if (const std::int64_t block = s.integer("block_size", 0); block > 0)
+    return cast(decode({s[0], scale, s.optional(2), s.axis(s[0], 1), block}), dtype);
   const std::optional<Expr> zero_point = s.has(2) ? std::optional(per_axis(s, s[2])) : std::nullopt;
+  const Expr real = dequantize(s[0], per_axis(s, scale), zero_point);
+  Item result = cast(real, dtype);
+  // A product must see the rounding to a 16-bit float, so it cannot go back to the codes.
+  if (real.dtype() != dtype) return result;
   const std::int64_t axis = s.integer("axis", 1);
   const auto flat = [](Expr parameter) { return parameter.rank() > 1 ? reshape(parameter, {}) : parameter; };
-  return made_from(dequantize(s[0], per_axis(s, scale), zero_point),
-                   {AxisQuantized{s[0], flat(scale), s.has(2) ? std::optional(flat(s[2])) : std::nullopt,
-                                  static_cast<int>(axis < 0 ? axis + s[0].rank() : axis)}});
+  result.encoding = std::make_shared<const Encoding>(
+      Encoding{s[0], flat(scale), s.has(2) ? std::optional(flat(s[2])) : std::nullopt,
+               static_cast<int>(axis < 0 ? axis + s[0].rank() : axis)});
+  return result;
 }
 
 Outputs dynamic_quantize_linear(const Site& s) {

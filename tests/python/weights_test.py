@@ -1,0 +1,233 @@
+"""Each weight is held once, in its stored width.
+
+A session's cap on memory counts the weights of all its variants and the values of a call. Each model here runs under
+a cap that has no room for a second form of its weights, and must give what NumPy does.
+"""
+
+import os
+import unittest
+
+import cleave
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+from quantized_test import Model, codes, convolved, floats, int4, pack, rng, scales, wide
+
+DEVICES = [os.environ["CLEAVE_TEST_DEVICE"]] if "CLEAVE_TEST_DEVICE" in os.environ else ["cpu", "opencl:0"]
+FLOAT, MICROSOFT = TensorProto.FLOAT, {"domain": "com.microsoft"}
+DEPTH, COLUMNS = 512, 1030
+
+
+def halves(*shape):
+    return floats(*shape).astype(np.float16)
+
+
+def longs(*values):
+    return np.array(values, np.int64)
+
+
+def repeated(parameter, block, axis, size):
+    return np.take(parameter, np.arange(size) // block, axis)
+
+
+class HeldOnce(unittest.TestCase):
+    def check(self, m, calls=(None,), devices=DEVICES, room=0.45, tolerance=1e-5):
+        """Each call is a list of outputs, or None for all. Inputs have open sizes, and are first cut to one row."""
+        inputs = [helper.make_tensor_value_info(name, numpy_helper.from_array(x).data_type, [name, *x.shape[1:]])
+                  for name, x in m.inputs.items()]
+        graph = helper.make_graph(m.nodes, "weights", inputs,
+                                  [helper.make_empty_tensor_value_info(name) for name in m.wanted], m.constants)
+        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+        stored = sum(len(each.raw_data) for each in m.constants)
+        values = sum(x.size * 4 for x in (*m.inputs.values(), *m.wanted.values()))
+        self.assertLess(4 * values, stored, "the values would hide a second form")
+        for device in devices:
+            session = cleave.Session(model, device=device, memory={device: int(stored * (1 + room)) + 2 * values})
+            for outputs in calls:
+                for rows in (1, None):
+                    got = session.run({name: x[:rows] for name, x in m.inputs.items()}, outputs=outputs)
+                    for name in outputs or m.wanted:
+                        with self.subTest(name, device=device, rows=rows):
+                            wanted = m.wanted[name][:rows]
+                            np.testing.assert_allclose(got[name], wanted, rtol=0,
+                                                       atol=tolerance * np.abs(wanted).max())
+                    del got
+
+    def multiply(self, m, weights, real, rows=3):
+        x = floats(rows, real.shape[0])
+        m.wanted[m.op("MatMul", m.input(x), weights)] = x @ real.astype(np.float64)
+
+    def look_up(self, m, table, real):
+        ids = longs(-1, 0, 33, len(real) - 2)
+        m.wanted[m.op("Gather", table, m.input(ids))] = real[ids]
+
+
+class Decodings(HeldOnce):
+    def in_blocks(self, m, shape, axis, dtype=np.float32):
+        """Returns a DequantizeLinear of int4 in blocks of 32, and its values."""
+        blocks = [-(-size // 32) if each == axis else size for each, size in enumerate(shape)]
+        w, steps, zeros = rng.integers(-8, 8, shape), scales(*blocks).astype(dtype), rng.integers(-8, 8, blocks)
+        real = (w - repeated(zeros, 32, axis, shape[axis])) * repeated(steps, 32, axis, shape[axis]).astype(float)
+        return m.op("DequantizeLinear", int4(w), steps, int4(zeros), axis=axis, block_size=32), real.astype(dtype)
+
+    def test_blocks_with_float16_scales(self):
+        for axis in (0, 1):
+            m = Model()
+            weights, real = self.in_blocks(m, (DEPTH, 1024), axis, np.float16)
+            x = halves(3, DEPTH)
+            m.wanted[m.op("MatMul", m.input(x), weights)] = x.astype(float) @ real.astype(float)
+            self.look_up(m, weights, real)
+            self.check(m, tolerance=1e-3)
+
+    def test_blocks_that_are_short_or_start_inside_a_byte(self):
+        for shape, axis in (((520, 1030), 0), ((520, 1030), 1), ((512, 1031), 0)):
+            m = Model()
+            weights, real = self.in_blocks(m, shape, axis)
+            self.multiply(m, weights, real)
+            self.look_up(m, weights, real)
+            self.check(m)
+
+    def test_blocks_that_are_sliced_by_the_length_of_an_input(self):
+        m = Model()
+        table, real = self.in_blocks(m, (2048, 256), 1)
+        x = m.input(floats(5, 256))
+        rows = m.op("Slice", table, longs(0), m.op("Shape", x, end=1))
+        m.wanted[m.op("Add", x, rows)] = m.inputs[x] + real[:5]
+        self.check(m)
+
+    def test_blocks_that_a_convolution_reads(self):
+        m = Model()
+        weights, real = self.in_blocks(m, (256, 512, 2, 2), 1)
+        x = floats(2, 512, 2, 2)
+        m.wanted[m.op("Conv", m.input(x), weights, pads=[1] * 4)] = convolved(x, real.astype(float))
+        self.check(m)
+
+    def test_an_index_beyond_the_last_block_fails(self):
+        m = Model()
+        table, _ = self.in_blocks(m, (520, 64), 0)
+        graph = helper.make_graph([*m.nodes, helper.make_node("Gather", [table, "ids"], ["y"])], "table",
+                                  [helper.make_tensor_value_info("ids", TensorProto.INT64, [2])],
+                                  [helper.make_empty_tensor_value_info("y")], m.constants)
+        session = cleave.Session(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]).SerializeToString())
+        for index in (520, -521):
+            with self.assertRaisesRegex(cleave.Error, "out of range for an axis of size 520"):
+                session.run({"ids": longs(0, index)})
+
+    def test_int4_that_is_not_in_blocks(self):
+        for shape in ((DEPTH, COLUMNS), (DEPTH + 1, COLUMNS + 1)):
+            m = Model()
+            w, steps = rng.integers(-8, 8, shape), scales(shape[1])
+            weights = m.op("DequantizeLinear", int4(w), steps, axis=1)
+            self.multiply(m, weights, w * steps)
+            self.look_up(m, weights, w * steps)
+            self.check(m)
+
+    def test_float8(self):
+        # These are the types' numbers in ONNX, the bits of their mantissas, and their biases.
+        for data_type, mantissa, bias in ((17, 3, 7), (20, 2, 16)):
+            m = Model()
+            w, signs = rng.integers(1, 120, (DEPTH, COLUMNS)), rng.integers(0, 2, (DEPTH, COLUMNS))
+            exponent, fraction = w >> mantissa, w % (1 << mantissa) / (1 << mantissa)
+            real = np.where(exponent == 0, 2 * fraction, 1 + fraction) * 2.0 ** (exponent - bias) * (1 - 2 * signs)
+            stored = TensorProto(data_type=data_type, dims=w.shape, raw_data=(w + 128 * signs).astype("u1").tobytes())
+            self.multiply(m, m.op("DequantizeLinear", stored, np.float32(0.5)), real / 2)
+            self.check(m)
+
+    def test_bitsandbytes(self):
+        levels = np.array([0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4])
+        for depth in (512, 544):
+            m = Model()
+            w, steps, x = rng.integers(0, 16, COLUMNS * depth), scales(COLUMNS * depth // 64), floats(3, depth)
+            real = (np.append(levels, -levels)[w] * steps.repeat(64)).reshape(COLUMNS, depth)
+            m.wanted[m.op("MatMulBnb4", m.input(x), pack(w.reshape(-1, 2)[:, ::-1], 4).ravel(), steps, K=depth,
+                          N=COLUMNS, block_size=64, quant_type=0, **MICROSOFT)] = x @ real.T
+            self.check(m)
+
+    def test_float16_that_is_rearranged_or_divided(self):
+        w, v = halves(256, 300), halves(256, 200)
+        forms = (lambda m, a: (m.op("Reshape", a, longs(200, 384)), w.reshape(200, 384)),
+                 lambda m, a: (m.op("Reshape", m.op("Transpose", a), longs(150, 512)), w.T.reshape(150, 512)),
+                 lambda m, a: (m.op("Pad", a, longs(1, 0, 0, 5), np.float32(2)), np.pad(w, [(1, 0), (0, 5)],
+                                                                                         constant_values=2)),
+                 lambda m, a: (m.op("Concat", a, m.op("Cast", v, to=FLOAT), axis=1), np.hstack([w, v])),
+                 lambda m, a: (m.op("Concat", m.op("Slice", a, longs(200), longs(256)),
+                                    m.op("Slice", a, longs(0), longs(200)), axis=0), np.roll(w, 56, 0)),
+                 lambda m, a: (m.op("Div", a, np.float32(3)), w.astype(float) / 3))
+        for form in forms:
+            m = Model()
+            weights, real = form(m, m.op("Cast", w, to=FLOAT))
+            self.multiply(m, weights, real)
+            self.look_up(m, weights, real)
+            self.check(m)
+
+    def test_a_float16_convolution_in_groups(self):
+        m = Model()
+        w, x = halves(256, 64, 3, 3), floats(2, 256, 2, 2)
+        m.wanted[m.op("Conv", m.input(x), m.op("Cast", w, to=FLOAT), pads=[1] * 4, group=4)] = (
+            convolved(x, w.astype(float), groups=4))
+        self.check(m)
+
+    def test_a_float16_lstm(self):
+        m = Model()
+        w, r, x = halves(1, 512, 96) / 8, halves(1, 512, 128) / 8, halves(4, 1, 96)
+        h, c, steps = np.zeros((1, 128)), 0, []
+        for step in x:
+            gates = np.split(step @ w[0].T.astype(float) + h @ r[0].T, 4, 1)
+            i, o, f = (1 / (1 + np.exp(-each)) for each in gates[:3])
+            c = f * c + i * np.tanh(gates[3])
+            steps.append([h := o * np.tanh(c)])
+        m.wanted[m.op("LSTM", m.input(x), w, r, hidden_size=128)] = np.array(steps)
+        self.check(m, tolerance=1e-3)
+
+
+class Forms(HeldOnce):
+    def in_either_order(self, m, **options):
+        first, second = ([name] for name in m.wanted)
+        for calls in ((None,), (first, second), (second, first)):
+            self.check(m, calls, **options)
+
+    def test_a_weight_that_meets_one_column_and_then_many(self):
+        m = Model()
+        w, x = floats(COLUMNS, DEPTH), floats(30, DEPTH)
+        m.wanted[m.op("Transpose", m.op("MatMul", w, m.op("Transpose", m.input(x))))] = x @ w.T.astype(float)
+        self.check(m)
+
+    def test_products_along_both_axes(self):
+        m = Model()
+        w = floats(DEPTH, COLUMNS)
+        name = m.constant(w)
+        self.multiply(m, name, w, rows=40)
+        self.multiply(m, m.op("Transpose", name), w.T, rows=40)
+        self.in_either_order(m)
+
+    def test_a_table_that_is_looked_up_and_multiplied_with(self):
+        m = Model()
+        w = halves(COLUMNS, DEPTH)
+        table = m.op("Cast", w, to=FLOAT)
+        self.look_up(m, table, w)
+        self.multiply(m, m.op("Transpose", table), w.T, rows=30)
+        self.in_either_order(m)
+
+    def test_a_table_of_bytes_that_an_integer_product_reads(self):
+        for dtype, depth in ((np.uint8, 512), (np.int8, 510)):
+            m = Model()
+            w, x = codes(dtype, COLUMNS, depth), codes(np.uint8, 7, depth)
+            table = m.constant(w)
+            self.look_up(m, table, w)
+            m.wanted[m.op("MatMulInteger", m.input(x), m.op("Transpose", table))] = wide(x) @ wide(w).T
+            self.in_either_order(m, tolerance=0)
+
+    def test_a_table_in_blocks_that_is_tied_to_a_product(self):
+        for level, dtype in ((0, np.float32), (4, np.float32), (4, np.float16)):
+            m = Model()
+            w, steps = rng.integers(0, 16, (2 * COLUMNS, DEPTH)), scales(2 * COLUMNS, DEPTH // 32).astype(dtype)
+            real, ids = (w - 8) * steps.repeat(32, 1).astype(float), longs(5, 2059, 2050, 0)
+            table, steps = m.constant(pack(w, 4).reshape(len(w), -1, 16)), m.constant(steps)
+            m.wanted[m.op("GatherBlockQuantized", m.op("Reshape", table, longs(len(w), -1)), m.input(ids), steps,
+                          block_size=32, **MICROSOFT)] = real[ids]
+            # Level 4 does not change whole numbers if each block has a 127.
+            x = rng.integers(-127, 127, (9, DEPTH)).astype(dtype)
+            x[:, ::32] = 127
+            m.wanted[m.op("MatMulNBits", m.input(x), table, steps, K=DEPTH, N=len(w), bits=4, block_size=32,
+                          accuracy_level=level, **MICROSOFT)] = x @ real.T
+            self.in_either_order(m, tolerance=1e-3 if dtype == np.float16 else 1e-5)
