@@ -129,9 +129,14 @@ int count_registers(int rows, int vectors, const Target& target, const Kernel& k
   int count = (rows * vectors) + kept + 1;
   if (tiling.usual_steps > 0) return (rows * vectors) + (tiling.usual_steps * (kept + 2)) + 1;
   if (tiling.dots && target.dot == Dot::Pairs) count += tiling.steps_in_16_bits > 0 ? 2 : kept + 2;
-  // The totals of the blocks are touched less often, so some may lie on the stack.
-  if (tiling.sum != kernel.product) count += rows * vectors * target.vector_registers / 48;
-  return count;
+  // `sdot` also sums an excess for each signed operand, and holds two constants.
+  if (tiling.dots && target.dot == Dot::Sdot)
+    count += 2 + (kernel.exprs[tiling.scalars.load].type == DType::I8 ? rows : vectors);
+  if (tiling.sum == kernel.product) return count;
+  // The totals of the blocks are touched less often, so some may lie on the stack. All may, if the registers
+  // are needed for the bytes whose next codes are still to come, and for two masks.
+  const int totals = rows * vectors * target.vector_registers / 48;
+  return count + (tiling.dots && target.dot != Dot::Pairs ? std::max(totals, vectors + 2) : totals);
 }
 
 /// Estimates the cycles of one step of the sum, for one tile. The multipliers, the loads or the latency of a

@@ -19,7 +19,8 @@ class DotSum {
   void add(Val a, Val b) {
     if (a.type == DType::I8) std::swap(a, b);
     const Dot dot = code_->target().dot;
-    if (dot == Dot::Sdot) return add_as_signed(a, b);
+    // `sdot` takes signed bytes only, so it gets `a - 128`. See DotLoops::add_excess.
+    if (dot == Dot::Sdot) a = code_->reinterpret(a ^ a.like(128), DType::I8);
     if (dot != Dot::Pairs) return sums_.set(code_->dot(sums_.get(), a, b));
     if (may_saturate_) return add_widened(a, b);
     const Val pairs = code_->multiply_pairs(a, b);
@@ -42,13 +43,6 @@ class DotSum {
   Val get() const { return sums_.get(); }
 
  private:
-  /// `a * b = (a - 128) * b - (-128 * b)`. Rows or vectors that have the same `b` share the second product.
-  void add_as_signed(Val a, Val b) {
-    const Val lowest = code_->splat(b.like(INT8_MIN), b.lanes);
-    const Val excess = code_->dot(code_->splat(sums_.initial.like(0), sums_.initial.lanes), lowest, b);
-    sums_.set(code_->dot(sums_.get(), code_->reinterpret(a, DType::I8) ^ lowest, b) - excess);
-  }
-
   /// Multiplies the even bytes and then the odd ones, each widened to 16 bits.
   void add_widened(Val a, Val b) {
     const Val u = code_->reinterpret(a, DType::U16);
@@ -79,13 +73,19 @@ class DotLoops {
       for (int vector = 0; vector < panel.vector_count(); ++vector)
         sums_[row].emplace_back(code_, panel.lanes(), tiled.tiling.steps_in_16_bits);
     }
+    const int signed_operands = are_rows_signed() ? static_cast<int>(rows.size()) : panel.vector_count();
+    for (int i = 0; code_.target().dot == Dot::Sdot && i < signed_operands; ++i)
+      excess_.emplace_back(code_, panel.lanes(), 0);
     emit_loops(axes_, rows[0]);
   }
 
   Tile sums() const {
     Tile tile(sums_.size());
     for (std::size_t row = 0; row < sums_.size(); ++row) {
-      for (const DotSum& sum : sums_[row]) tile[row].push_back(sum.get());
+      for (std::size_t vector = 0; vector < sums_[row].size(); ++vector) {
+        const Val sum = sums_[row][vector].get();
+        tile[row].push_back(excess_.empty() ? sum : sum - excess_[are_rows_signed() ? row : vector].get());
+      }
     }
     return tile;
   }
@@ -193,7 +193,20 @@ class DotLoops {
         static_cast<int>(sums_.size()), panel_.vector_count(),
         [&](int row) { return broadcast_terms(place.rows[row], step, terms); },
         [&](int vector) { return decoded_terms(place, step, vector); },
-        [&](int row, int vector, Val a, Val b) { sums_[row][vector].add(a, b); });
+        [&](int row, int vector, Val a, Val b) {
+          sums_[row][vector].add(a, b);
+          if (!excess_.empty()) add_excess(row, vector, a, b);
+        });
+  }
+
+  bool are_rows_signed() const { return starts_[0].element == DType::I8; }
+
+  /// `sdot` sums `(u - 128) * s`, which exceeds the wanted sum by what it gives where each `u` is 0. That
+  /// depends only on the signed operand, so a whole row or column of the tile shares it.
+  void add_excess(int row, int vector, Val a, Val b) {
+    if ((are_rows_signed() ? vector : row) != 0) return;
+    excess_[are_rows_signed() ? row : vector].add(code_.splat(code_.integer(0, DType::U8), a.lanes),
+                                                  are_rows_signed() ? a : b);
   }
 
   /// Fills each lane with a row's terms for one step. Zeros stand for those past the end.
@@ -225,6 +238,7 @@ class DotLoops {
   std::optional<kernel::Axis> codes_;
   std::vector<Pointer> starts_;
   std::vector<std::vector<DotSum>> sums_;
+  std::vector<DotSum> excess_;
 };
 
 }  // namespace
