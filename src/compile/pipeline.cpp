@@ -46,10 +46,10 @@ passes::Assembly assemble_kernels(ir::Function function, const kernel::Processor
   tidy_after("narrowing products");
   passes::delay_scatters(function);
   tidy_after("delaying scatters");
-  passes::batch_products(function);
-  tidy_after("batching products");
   passes::tile_loops(function, processor);
   tidy_after("tiling loops");
+  passes::batch_products(function);
+  tidy_after("batching products");
   passes::read_caches_directly(function);
   tidy_after("reading caches directly");
   passes::form_attention(function);

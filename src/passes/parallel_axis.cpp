@@ -80,7 +80,7 @@ bool shares_an_operand(const Instruction& instruction, const ParallelAxes& axes)
 }
 
 Instructions restrict_to_tile(ir::Function& function, Instructions instructions, const ParallelAxes& axes,
-                              const Dim& first, std::int64_t tile) {
+                              const Dim& first, const Dim& tile) {
   for (const auto& [value, axis] : axes) function.values[value].type.shape[axis] = tile;
   Instructions result;
   for (Instruction& instruction : instructions) {

@@ -36,6 +36,6 @@ bool shares_an_operand(const ir::Instruction& instruction, const ParallelAxes& a
 /// Shrinks the values in `axes` to `tile` positions along their parallel axis. The instructions that make
 /// them then read a slice of each other operand, which starts at `first`.
 Instructions restrict_to_tile(ir::Function& function, Instructions instructions, const ParallelAxes& axes,
-                              const Dim& first, std::int64_t tile);
+                              const Dim& first, const Dim& tile);
 
 }  // namespace cleave::passes

@@ -13,6 +13,9 @@ namespace cleave::passes {
 ///                                     h[i] = h[i] * a[i] + b[i]
 ///
 /// The new outer loop has no state, so threads can share it.
+///
+/// Where sizes are open, the tiles are in a version of the loop (see loop_version.h) that runs if they pay. A
+/// small loop that cannot be tiled gets a version for a batch of one instead, which becomes native code.
 void tile_loops(ir::Function& function, const kernel::Processor& processor);
 
 }  // namespace cleave::passes

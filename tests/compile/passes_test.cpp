@@ -250,6 +250,78 @@ TEST(LoopTiling, TheBatchMayBeOpen) {
   }
 }
 
+/// The tasks of the first native function that the program has only for some sizes, at the top of a branch.
+std::optional<Dim> tasks_of_version(const runtime::Program& program) {
+  for (const runtime::Step& step : program.body.steps) {
+    const auto* branch = step.as<runtime::Branch>();
+    for (std::size_t i = 0; branch != nullptr && i < branch->on_true.steps.size(); ++i) {
+      if (const auto* native = branch->on_true.steps[i].as<runtime::Native>()) return native->tasks;
+    }
+  }
+  return std::nullopt;
+}
+
+TEST(LoopTiling, EverySizeMayBeOpenAndMayBeBroadcast) {
+  // The sizes are the table's three, the state's two, and the trips.
+  for (const Extents& sizes : {Extents{251, 48, 48, 251, 48, 3},
+                               {523, 32, 32, 523, 32, 2},
+                               {523, 32, 32, 523, 32, 0},
+                               {251, 48, 48, 1, 48, 3},
+                               {251, 48, 48, 251, 1, 2},
+                               {1, 48, 48, 7, 48, 2},
+                               {3, 5, 5, 3, 5, 3},
+                               {0, 5, 5, 0, 5, 3}}) {
+    Sketch sketch(sizes);
+    const Expr table = sketch.input({Symbol{0}, Symbol{1}, Symbol{2}});
+    sketch.input({Symbol{5}});
+    const Exprs results =
+        loop(sketch.builder, {.trips = Symbol{5}}, {sketch.input({Symbol{3}, Symbol{4}})},
+             [&](const Dim&, const Exprs& state) {
+               return Step{.state = {reduce(ReduceOp::Max, table + unsqueeze(state[0], 1), {2})}};
+             });
+    sketch.finish({results[0], -results[0]});
+    EXPECT_NE(tasks_of_version(sketch.program()).value_or(1), 1);
+    EXPECT_TRUE(sketch.matches_interpreter()) << to_string(sizes);
+  }
+}
+
+TEST(LoopTiling, SizesThatDoNotBroadcastStillFail) {
+  Sketch sketch({251, 48, 250});
+  const Expr table = sketch.input({Symbol{0}, Symbol{1}, Symbol{1}});
+  sketch.finish(loop(sketch.builder, {.trips = 3}, {sketch.input({Symbol{2}, Symbol{1}})},
+                     [&](const Dim&, const Exprs& state) {
+                       return Step{.state = {reduce(ReduceOp::Max, table + unsqueeze(state[0], 1), {2})}};
+                     }));
+  EXPECT_NE(sketch.failure().find("does not broadcast"), std::string::npos);
+}
+
+TEST(LoopVersions, ASmallRecurrenceIsNativeForABatchOfOne) {
+  for (const Extents& sizes : {Extents{5, 1}, {0, 1}, {5, 3}, {5, 0}}) {
+    Sketch sketch(sizes);
+    const Expr sequence = sketch.input({Symbol{0}, Symbol{1}, 16});
+    const Expr weights = sketch.weights({16, 16});
+    sketch.finish(loop(sketch.builder, {.trips = Symbol{0}}, {sketch.input({Symbol{1}, 16})},
+                       [&](const Dim& step, const Exprs& state) {
+                         const Expr x = reshape(slice(sequence, 0, step, 1), {Symbol{1}, 16});
+                         const Expr next = minimum(abs(matmul(state[0], weights) + x), 9.0);
+                         return Step{.state = {next}, .stacked = {next}};
+                       }));
+    EXPECT_EQ(tasks_of_version(sketch.program()), Dim(1));
+    EXPECT_TRUE(sketch.matches_interpreter()) << to_string(sizes);
+  }
+}
+
+TEST(LoopVersions, AStateThatNeedsTwoRowsGetsNoneForOne) {
+  Sketch sketch({3});
+  const Expr start = sketch.input({Symbol{0}, 4});
+  sketch.builder.require(less_equal(2, Symbol{0}), {"too few rows"});
+  sketch.finish(loop(sketch.builder, {.trips = 3}, {start}, [&](const Dim&, const Exprs& state) {
+    return Step{.state = {state[0] + slice(state[0], 0, 1, 1)}};
+  }));
+  EXPECT_EQ(count_steps<runtime::Branch>(sketch.program().body), 0);
+  EXPECT_TRUE(sketch.matches_interpreter());
+}
+
 TEST(LoopTiling, RowsThatMeetIterateTogether) {
   Sketch sketch;
   sketch.finish(relax_rows(sketch, 0));
