@@ -296,6 +296,12 @@ TEST(NarrowWeights, StayInTheirStoredWidth) {
                                               scalar(s.builder, DType::U8, 7));
           return matmul(x, transpose(real, {1, 0}));
         });
+  // The parts together hold every element, so the row-major form goes.
+  check([](Sketch& s) { return as_weight(s.reals({kDepth, kColumns}, DType::F16)); },
+        [](Sketch& s, Expr x, const Tensor& w) {
+          const Exprs parts = split(cast(s.builder.constant(w), DType::F32), 0, {kDepth - 3, 3});
+          return matmul(x, concat({parts[1], parts[0]}, 0) / 3);
+        });
   const auto make_nibbles = [](Sketch& s) { return random_bytes(s, DType::U8, {kColumns, kDepth / 2}); };
   check(make_nibbles,
         [](Sketch& s, Expr x, const Tensor& w) { return lower::dense(x, lower::decode(nibbles(s, w))); });

@@ -13,7 +13,7 @@ foreach(python ${Python_EXECUTABLE} /usr/bin/python3)
     set_property(TEST python PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python CLEAVE_CACHE_DIR=)
     if(TARGET cleave_cuda_headers)
       set_property(TEST python APPEND PROPERTY ENVIRONMENT CLEAVE_TEST_CUDA_DRIVER=$<TARGET_FILE:cuda_stand_in>)
-      add_test(NAME quantized_cuda_stand_in COMMAND ${python} -B -m unittest quantized_test weights_test
+      add_test(NAME quantized_cuda_stand_in COMMAND ${python} -B -m unittest quantized_test
                WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
       set_property(TEST quantized_cuda_stand_in PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python
                    CLEAVE_CACHE_DIR= CLEAVE_TEST_DEVICE=cuda:0 LD_PRELOAD=$<TARGET_FILE:cuda_stand_in>

@@ -87,13 +87,16 @@ class Model:
         self.nodes.append(node(name, names, [f"v{len(self.nodes)}"], **attributes))
         return self.nodes[-1].output[0]
 
-    def check(self, case, compare, runs=RUNS):
+    def serialised(self):
         inputs = [helper.make_tensor_value_info(name, numpy_helper.from_array(x).data_type, [name, *x.shape[1:]])
                   for name, x in self.inputs.items()]
         graph = helper.make_graph(self.nodes, "quantised", inputs,
                                   [helper.make_empty_tensor_value_info(name) for name in self.wanted], self.constants)
         opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+
+    def check(self, case, compare, runs=RUNS):
+        model = self.serialised()
         for device, processor, is_general in runs:
             with unittest.mock.patch.dict(os.environ, CLEAVE_CPU=processor):
                 session = cleave.Session(model, device=device)
@@ -141,7 +144,8 @@ class DynamicQuantisation(unittest.TestCase):
         # These are the results of ONNX's reference implementation.
         m = Model()
         for x, y, scale, zero in (([0, 0, 0], [0, 0, 0], 1, 0), ([1, np.nan, -2], [0, 0, 0], np.nan, 255),
-                                  ([1, np.inf, -2], [0, 0, 0], np.inf, 0), ([1, -np.inf, 2], [255, 0, 255], np.inf, 255)):
+                                  ([1, np.inf, -2], [0, 0, 0], np.inf, 0),
+                                  ([1, -np.inf, 2], [255, 0, 255], np.inf, 255)):
             outputs = [f"{name}{len(m.nodes)}" for name in ("y", "scale", "zero")]
             m.nodes.append(node("DynamicQuantizeLinear", [m.input(np.float32(x))], outputs))
             m.wanted |= zip(outputs, (np.uint8(y), np.float32(scale), np.uint8(zero)))

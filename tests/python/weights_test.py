@@ -4,17 +4,19 @@ A session's cap on memory counts the weights of all its variants and the values 
 a cap that has no room for a second form of its weights, and must give what NumPy does.
 """
 
+import copy
+import itertools
 import os
 import unittest
 
 import cleave
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
-from quantized_test import Model, codes, convolved, floats, int4, pack, rng, scales, wide
+from onnx import TensorProto
+from quantized_test import Model, assert_near, codes, convolved, floats, int4, pack, rng, scales, wide
 
 DEVICES = [os.environ["CLEAVE_TEST_DEVICE"]] if "CLEAVE_TEST_DEVICE" in os.environ else ["cpu", "opencl:0"]
 FLOAT, MICROSOFT = TensorProto.FLOAT, {"domain": "com.microsoft"}
-DEPTH, COLUMNS = 512, 1030
+DEPTH, COLUMNS, BALLAST = 512, 1030, 1 << 20
 
 
 def halves(*shape):
@@ -30,28 +32,26 @@ def repeated(parameter, block, axis, size):
 
 
 class HeldOnce(unittest.TestCase):
-    def check(self, m, calls=(None,), devices=DEVICES, room=0.45, tolerance=1e-5):
-        """Each call is a list of outputs, or None for all. Inputs have open sizes, and are first cut to one row."""
-        inputs = [helper.make_tensor_value_info(name, numpy_helper.from_array(x).data_type, [name, *x.shape[1:]])
-                  for name, x in m.inputs.items()]
-        graph = helper.make_graph(m.nodes, "weights", inputs,
-                                  [helper.make_empty_tensor_value_info(name) for name in m.wanted], m.constants)
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+    def check(self, m, calls=(None,), tolerance=1e-5):
+        """Each call is a list of outputs, or None for all. It is made with one row of each input, and then with all."""
         stored = sum(len(each.raw_data) for each in m.constants)
         values = sum(x.size * 4 for x in (*m.inputs.values(), *m.wanted.values()))
         self.assertLess(4 * values, stored, "the values would hide a second form")
-        for device in devices:
-            session = cleave.Session(model, device=device, memory={device: int(stored * (1 + room)) + 2 * values})
-            for outputs in calls:
-                for rows in (1, None):
-                    got = session.run({name: x[:rows] for name, x in m.inputs.items()}, outputs=outputs)
-                    for name in outputs or m.wanted:
-                        with self.subTest(name, device=device, rows=rows):
-                            wanted = m.wanted[name][:rows]
-                            np.testing.assert_allclose(got[name], wanted, rtol=0,
-                                                       atol=tolerance * np.abs(wanted).max())
-                    del got
+        # The CPU compares its memory with the cap only when it makes a large value, so each call there asks for one.
+        loaded = copy.deepcopy(m)
+        ballast = loaded.op("Expand", loaded.input(np.uint8([1])), longs(BALLAST))
+        loaded.wanted[ballast] = None
+        for device in DEVICES:
+            extra = [ballast] if device == "cpu" else []
+            cap = int(stored * 1.45) + 2 * values + len(extra) * BALLAST
+            session = cleave.Session(loaded.serialised(), device=device, memory={device: cap})
+            for outputs, rows in itertools.product((each or list(m.wanted) for each in calls), (1, None)):
+                got = session.run({name: x[:rows] for name, x in loaded.inputs.items()}, outputs=outputs + extra)
+                for name in outputs:
+                    with self.subTest(name, device=device, rows=rows):
+                        wanted = m.wanted[name][:rows]
+                        np.testing.assert_allclose(got[name], wanted, rtol=0, atol=tolerance * np.abs(wanted).max())
+                del got
 
     def multiply(self, m, weights, real, rows=3):
         x = floats(rows, real.shape[0])
@@ -105,13 +105,11 @@ class Decodings(HeldOnce):
     def test_an_index_beyond_the_last_block_fails(self):
         m = Model()
         table, _ = self.in_blocks(m, (520, 64), 0)
-        graph = helper.make_graph([*m.nodes, helper.make_node("Gather", [table, "ids"], ["y"])], "table",
-                                  [helper.make_tensor_value_info("ids", TensorProto.INT64, [2])],
-                                  [helper.make_empty_tensor_value_info("y")], m.constants)
-        session = cleave.Session(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]).SerializeToString())
+        m.wanted[m.op("Gather", table, m.input(longs(0, 1)))] = None
+        session = cleave.Session(m.serialised())
         for index in (520, -521):
             with self.assertRaisesRegex(cleave.Error, "out of range for an axis of size 520"):
-                session.run({"ids": longs(0, index)})
+                session.run({"x0": longs(0, index)})
 
     def test_int4_that_is_not_in_blocks(self):
         for shape in ((DEPTH, COLUMNS), (DEPTH + 1, COLUMNS + 1)):
@@ -121,6 +119,13 @@ class Decodings(HeldOnce):
             self.multiply(m, weights, w * steps)
             self.look_up(m, weights, w * steps)
             self.check(m)
+
+    def test_int4_whose_convolution_would_need_too_many_pieces(self):
+        m = Model()
+        w, steps, x = rng.integers(-8, 8, (40, 32, 3, 3)), scales(40), floats(2, 32, 5, 4)
+        y = m.op("Conv", m.input(x), m.op("DequantizeLinear", int4(w), steps, axis=0), pads=[1] * 4)
+        m.wanted[y] = convolved(x, w * steps[:, None, None, None].astype(float))
+        m.check(self, assert_near)
 
     def test_float8(self):
         # These are the types' numbers in ONNX, the bits of their mantissas, and their biases.
@@ -178,6 +183,55 @@ class Decodings(HeldOnce):
             steps.append([h := o * np.tanh(c)])
         m.wanted[m.op("LSTM", m.input(x), w, r, hidden_size=128)] = np.array(steps)
         self.check(m, tolerance=1e-3)
+
+
+class RandomDecodings(unittest.TestCase):
+    """All the numbers are small multiples of 1/16, so the sums are exact in any order."""
+
+    def stored(self, r, m, shape):
+        w, axis, block = r.integers(-8, 8, shape), int(r.integers(2)), int(r.choice([0, 0, 3, 16, 50]))
+        if r.random() < 0.25:
+            return m.op("Cast", w.astype(np.float16), to=FLOAT), w
+        blocks = [-(-size // block) if each == axis else size for each, size in enumerate(shape) if block]
+        steps = np.float32(2.0 ** r.integers(-1, 2, blocks or shape[axis]))
+        name = m.op("DequantizeLinear", int4(w) if r.random() < 0.7 else np.int8(w), steps, axis=axis, block_size=block)
+        return name, w * (repeated(steps, block, axis, shape[axis]) if block else np.expand_dims(steps, 1 - axis))
+
+    def changed(self, r, m, name, real):
+        axis, kind = int(r.integers(2)), r.integers(6)
+        if kind == 0:
+            return m.op("Transpose", name), real.T
+        if kind == 1:
+            rows = r.choice([each for each in range(8, real.size // 8) if real.size % each == 0] or [len(real)])
+            return m.op("Reshape", name, longs(rows, -1)), real.reshape(rows, -1)
+        if kind == 2:
+            step = r.choice([1, 2, 3, -1, -2])
+            start, end = (r.integers(3), real.shape[axis] - 1)[::np.sign(step)]
+            return (m.op("Slice", name, longs(start), longs(end), longs(axis), longs(step)),
+                    np.take(real, np.arange(start, end, step), axis))
+        if kind == 3:
+            pads = r.integers(0, 4, (2, 2))
+            return m.op("Pad", name, pads.ravel(), np.float32(1)), np.pad(real, pads.T, constant_values=1)
+        if kind == 4:
+            other, more = self.stored(r, m, [129 if each == axis else size for each, size in enumerate(real.shape)])
+            return m.op("Concat", other, name, axis=axis), np.concatenate([more, real], axis)
+        divisors = np.float32(2.0 ** r.integers(-1, 2, real.shape[1]))
+        return m.op("Div", name, divisors), real / divisors
+
+    def test_any_chain_gives_its_values_to_any_reader(self):
+        for seed in range(int(os.environ.get("CLEAVE_TEST_SEEDS", "20"))):
+            r, m = np.random.default_rng(seed), Model()
+            name, real = self.stored(r, m, r.choice([96, 97, 100, 128, 130], 2).tolist())
+            for _ in range(r.integers(1, 4)):
+                name, real = self.changed(r, m, name, real)
+            x, y = (np.float32(r.integers(-3, 4, (r.choice([1, 5, 40]), size))) for size in real.shape)
+            ids = r.integers(-len(real), len(real), 6)
+            m.wanted = {m.op("MatMul", m.input(x), name): x @ real, m.op("Gather", name, m.input(ids)): real[ids],
+                        m.op("Gemm", m.input(y), name, transB=1): y @ real.T}
+            session = cleave.Session(m.serialised())
+            for output in r.permutation(list(m.wanted)).tolist():
+                with self.subTest(output, seed=seed):
+                    np.testing.assert_array_equal(session.run(m.inputs, outputs=[output])[output], m.wanted[output])
 
 
 class Forms(HeldOnce):

@@ -79,7 +79,8 @@ struct Tiling {
   bool prefetches = false;
   /// Each task copies its panel to the stack, where it is decoded and its rows lie side by side.
   bool copies_panels = false;
-  /// The vectors' elements do not lie side by side, so that copy gathers them. A few rows are not tiled.
+  /// The vectors' elements do not lie side by side, so that copy gathers them, and a few rows are not tiled.
+  /// With dots, each step gathers them.
   bool gathers = false;
 
   /// The number of rows is known only at run time. If it turns out to be this small, they are done one by

@@ -100,25 +100,32 @@ void choose_dots(const Kernel& kernel, const kernel::Product& product, Constants
   tiling.dots = true;
   find_centring(kernel, *vectors, product.right.load, tiling);
   if (dot != Dot::Pairs) return;
-  const bool is_centred = tiling.centring != kernel::kNoExpr;
-  const Tensor& stored_weights = *constants[codes.buffer];
+  const std::optional<Tensor>& stored_weights = constants[codes.buffer];
+  const bool is_centred = stored_weights && tiling.centring != kernel::kNoExpr;
   const std::int64_t largest =
-      is_centred
-          ? std::max<std::int64_t>(tiling.middle, spread_of(stored_weights).largest_magnitude - tiling.middle)
-          : magnitude_of(kernel, *vectors, constants);
+      is_centred ? std::max<std::int64_t>(tiling.middle,
+                                          spread_of(*stored_weights).largest_magnitude - tiling.middle)
+                 : magnitude_of(kernel, *vectors, constants);
   const std::int64_t pair = 2 * magnitude_of(kernel, *scalars, constants) * largest;
   tiling.steps_in_16_bits =
       static_cast<int>(std::min(INT16_MAX / std::max<std::int64_t>(pair, 1), kMostSteps));
   // The steps for the codes of one byte go together.
   if (picks_codes && tiling.steps_in_16_bits < first.extent.offset()) tiling.steps_in_16_bits = 0;
 
-  if (picks_codes || !product.blocks.empty() || kernel.exprs[*vectors].type != DType::I8 ||
+  if (tiling.gathers || picks_codes || !product.blocks.empty() || kernel.exprs[*vectors].type != DType::I8 ||
       (*vectors != product.right.load && !is_centred))
     return;
-  Spread weights = spread_of(stored_weights);
+  Spread weights = spread_of(*stored_weights);
   weights.mean -= tiling.middle;
   if (const int usual = count_usual_steps(weights); usual > tiling.steps_in_16_bits)
     tiling.usual_steps = usual;
+}
+
+/// Whether each column of vectors that are not packed has the terms of each step side by side.
+bool has_terms_in_words(const kernel::Product& product, const Load& vectors, const Axis& columns) {
+  const Axis& innermost = product.terms.back();
+  return extent_of(product.terms).is_constant() && innermost.extent.offset() % kDotTerms == 0 &&
+         stride_of(vectors, innermost) == 1 && stride_of(vectors, columns);
 }
 
 // The shape of a tile.
@@ -220,11 +227,14 @@ void choose_block(const Kernel& kernel, const kernel::Product& product, const Ta
   const std::int64_t step =
       guess(stride_of(load_of(kernel, tiling.scalars), tiling.row_axes.back()).value_or(depth));
   const std::int64_t row_bytes = std::clamp(step, depth / 9, depth) * bytes_in(tiling.scalars);
+  // Each block decodes its panels again, so a long decoding needs more tiles to repay it.
+  const std::int64_t fewest =
+      std::max<std::int64_t>(std::ssize(kernel::parts_of(kernel, tiling.vectors.value)) / 2, 8);
   const std::int64_t most =
-      std::max<std::int64_t>(cache_budget / 2 / std::max<std::int64_t>(row_bytes * tiling.rows, 1), 8);
+      std::max(cache_budget / 2 / std::max<std::int64_t>(row_bytes * tiling.rows, 1), fewest);
   const std::optional<std::int64_t> tiles = count_tiles(kernel, tiling).tiles.constant();
   tiling.block_tiles = tiles ? ceil_quotient(*tiles, ceil_quotient(*tiles, most)) : most;
-  tiling.copies_panels = (tiling.packed.empty() || decodes) && tiling.block_tiles >= 4 &&
+  tiling.copies_panels = !tiling.dots && (tiling.packed.empty() || decodes) && tiling.block_tiles >= 4 &&
                          terms.is_constant() &&
                          depth * tiling.width() * size_of(kernel.exprs[product.sum].type) <= cache_budget;
 }
@@ -280,18 +290,19 @@ std::optional<Tiling> schedule_tiles(const Kernel& kernel, Constants constants, 
     choose_packed_loads(kernel, *product, constants, tiling);
     if (kernel.buffers[vectors.buffer] == DType::F32)
       tiling.halved = choose_halved(*constants[vectors.buffer], target);
-    if (target.dot != Dot::None && last.extent.offset() >= target.vector_bytes / kDotTerms &&
-        size_of(kernel.exprs[kernel.product].type) == kDotTerms)
-      choose_dots(kernel, *product, constants, target.dot, tiling);
-  } else if (!product->blocks.empty()) {
-    return std::nullopt;
   }
   tiling.gathers = tiling.packed.empty() && stride_of(vectors, last) != 1;
+  if (target.dot != Dot::None && last.extent.constant() >= target.vector_bytes / kDotTerms &&
+      size_of(kernel.exprs[kernel.product].type) == kDotTerms &&
+      (!tiling.packed.empty() || (tiling.gathers && has_terms_in_words(*product, vectors, last))))
+    choose_dots(kernel, *product, constants, target.dot, tiling);
+  if (tiling.packed.empty() && !tiling.dots && !product->blocks.empty()) return std::nullopt;
   choose_tile(kernel, target, tiling);
   choose_block(kernel, *product, target, tiling);
   if (!tiling.gathers) return tiling;
-  if (!tiling.copies_panels) return std::nullopt;
-  if (tiling.row_axes.size() == 1 && !tiling.row_axes[0].extent.is_constant()) tiling.few_rows = tiling.rows;
+  if (!tiling.copies_panels && !tiling.dots) return std::nullopt;
+  if (tiling.row_axes.size() == 1 && !tiling.row_axes[0].extent.is_constant())
+    tiling.few_rows = tiling.dots ? 1 : tiling.rows;
   return tiling;
 }
 

@@ -220,13 +220,31 @@ class DotLoops {
     return code_.reinterpret(code_.splat(word, panel_.lanes()), start.element);
   }
 
+  /// Returns what a packed panel would hold for one step.
+  Val gathered_terms(const Scope& point, int vector) const {
+    const kernel::Load& load = tiled_.load(tiled_.tiling.vectors.load);
+    const Pointer buffer = tiled_.operands.buffers[load.buffer];
+    const Val first = tiled_.evaluator.number(load.offset, point);
+    const Val stride = tiled_.evaluator.number(*stride_of(load, tiled_.kernel.axes.back()), point);
+    Val words;
+    for (int lane = 0; lane < panel_.lanes(); ++lane) {
+      const Val at = first + stride * code_.integer((vector * panel_.lanes()) + lane);
+      const Val word = code_.reinterpret(code_.load(buffer, at, kDotTerms), DType::U32);
+      words = words ? code_.concat(words, word) : word;
+    }
+    return code_.reinterpret(words, buffer.element);
+  }
+
   /// Returns the factor's bytes, before they are widened.
   Val decoded_terms(const Place& place, int step, int vector) const {
     const int bytes = panel_.lanes() * kDotTerms;
     Scope point = place.point;
     const auto [value, load] = tiled_.tiling.vectors;
     point.values[load] =
-        code_.load(place.vectors, code_.integer(((step * panel_.vector_count()) + vector) * bytes), bytes);
+        tiled_.tiling.gathers
+            ? gathered_terms(point, vector)
+            : code_.load(place.vectors, code_.integer(((step * panel_.vector_count()) + vector) * bytes),
+                         bytes);
     return tiled_.evaluator.value(tiled_.kernel.exprs[value].as<kernel::Apply>()->operands[0], point);
   }
 

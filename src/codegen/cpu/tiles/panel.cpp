@@ -31,7 +31,9 @@ Panel::Panel(const TiledKernel& tiled, const Scope& scope, Val index, int lanes)
     starts_.push_back(tiled.code.advance(tiled.operands.buffers[tiled.load(load).buffer],
                                          index * tiled.code.integer(size)));
   }
-  if (starts_.empty()) starts_.push_back(tiled.start_of(tiled.tiling.vectors.load, scope));
+  const kernel::ExprId load = tiled.tiling.vectors.load;
+  if (tiled.tiling.gathers) starts_.push_back(tiled.operands.buffers[tiled.load(load).buffer]);
+  if (starts_.empty()) starts_.push_back(tiled.start_of(load, scope));
 }
 
 Scope Panel::narrowed(const Scope& point, int vector) const {

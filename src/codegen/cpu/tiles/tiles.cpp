@@ -70,7 +70,7 @@ class TileEmitter {
     const Val row_count = evaluator_.number(tiling_.row_axes[0].extent, scope);
     code_.when(row_count > code_.integer(tiling_.few_rows), emit_tiles, [&] {
       code_.loop(code_.integer(0), row_count, 1, [&](Val row) {
-        if (tiling_.gathers) return emit_untiled(scope.with(tiling_.row_axes[0].index, row));
+        if (tiling_.gathers && !tiling_.dots) return emit_untiled(scope.with(tiling_.row_axes[0].index, row));
         Panel panel = stored;
         panel.look_ahead(code_.integer(1));
         emit_tile({scope.with(tiling_.row_axes[0].index, row)}, panel);
