@@ -192,6 +192,7 @@ class Bundler {
   bundle::Code compile(const graph::Graph& graph, lower::Options options, bool counts) {
     options.count_blocks = counts;
     std::vector<codegen::cpu::Extension> extensions;
+    extensions.reserve(extended_.size());
     for (const codegen::cpu::Target& target : extended_) extensions.push_back({target});
     bundle::Code result{
         generate(lower::lower(graph, options), host_, targets_, workers_, {.extensions = extensions})};
