@@ -11,6 +11,7 @@ void derive_in(const ir::Function& function, const ir::Block& block,
     for (const ir::Block& inner : instruction.blocks) derive_in(function, inner, derivations);
     if (instruction.results.size() != 1) continue;
     std::vector<ir::Derivation> operands;
+    operands.reserve(instruction.operands.size());
     for (const ir::ValueId operand : instruction.operands) operands.push_back(derivations[operand]);
     const ir::ValueId result = instruction.results[0];
     derivations[result] = ir::derivation_of(instruction.op, operands, function.type(result));

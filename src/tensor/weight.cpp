@@ -98,6 +98,7 @@ Tensor Weight::packed(const Packing& packing) {
   if (found == forms_.end()) {
     found = forms_.emplace(forms_.end(), packing, pack(plain_or_rebuilt(), packing));
     std::vector<Packing> packings;
+    packings.reserve(forms_.size());
     for (const auto& [each, form] : forms_) packings.push_back(each);
     if (plain_ && pinned_ == nullptr && pack_all(packings, size_)) plain_.reset();
   }

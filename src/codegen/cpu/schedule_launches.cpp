@@ -106,6 +106,7 @@ class LaunchScheduler {
 
   void plan(PlannedLaunch& planned) const {
     std::vector<std::optional<Tensor>> constants;
+    constants.reserve(planned.launch->inputs.size());
     for (const runtime::Slot slot : planned.launch->inputs)
       constants.push_back(keeps_its_order(slot) ? std::nullopt : program_.slots[slot].constant);
     planned.packed = choose_packings(schedule_kernel(planned.kernel, constants, target_), constants);

@@ -22,7 +22,8 @@ bool take_pieces(Expr value, const Selection& selection, int& allowance) {
   if (!division) return true;
   if (division->kind == Division::Kind::Split)
     return take_pieces(value, selection.split(division->axis, division->at), allowance);
-  return --allowance > 0 &&
+  --allowance;
+  return allowance > 0 &&
          std::ranges::all_of(selection.cut(division->axis, division->at),
                              [&](const Selection& part) { return take_pieces(value, part, allowance); });
 }
