@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <numeric>
 #include <tuple>
 #include <utility>
 
 #include "passes/caches.h"
 #include "passes/decodings.h"
+#include "support/error.h"
 #include "support/match.h"
 
 namespace cleave::passes {
@@ -118,13 +118,16 @@ class Inference {
     weights_[scores] = -1;
   }
 
-  /// A Reshape that leaves the growing axis of a cache alone, as one that merges batch and heads does, moves
-  /// none of its bytes.
+  /// A Reshape of a cache that leaves its growing axis alone, as one that merges batch and heads does, is a
+  /// cache too.
   void infer_reshape(ValueId operand, ValueId result) {
-    const auto grown = cache_axes_.find(operand);
-    if (grown == cache_axes_.end()) return;
     const std::span<const Dim> from = function_.type(operand).shape;
     const std::span<const Dim> to = function_.type(result).shape;
+    const std::optional<Order> kept =
+        order_after_reshape(function_.type(operand).shape, orders_[operand], function_.type(result).shape);
+    orders_[result] = kept.value_or(row_major(function_.type(result).rank()));
+    const auto grown = cache_axes_.find(operand);
+    if (!kept || grown == cache_axes_.end()) return;
     for (int axis = 0; axis < std::ssize(to); ++axis) {
       if (to[axis] == from[grown->second] && product(to.first(axis)) == product(from.first(grown->second)))
         cache_axes_.emplace(result, axis);
@@ -262,7 +265,7 @@ class Conformer {
 
   void conform_operands(Instruction& instruction, std::vector<Instruction>& done) {
     std::vector<ValueId>& operands = instruction.operands;
-    if (instruction.is<ir::Reshape>() && cache_axes_.contains(instruction.results[0])) return;
+    if (instruction.is<ir::Reshape>() && keeps_bytes(operands[0], instruction.results[0])) return;
     if (instruction.is<ir::Reshape>() || instruction.is<ir::Call>() || instruction.is<ir::Bind>()) {
       for (ValueId& operand : operands) {
         // No instruction makes a block's parameter, so it is copied on the device that reads it.
@@ -277,6 +280,17 @@ class Conformer {
     } else if (instruction.is<ir::Contract>()) {
       conform_factors(instruction, done);
     }
+  }
+
+  /// If this does not hold for a Reshape, its result is row-major.
+  bool keeps_bytes(ValueId operand, ValueId result) const {
+    const Shape& shape = function_.type(result).shape;
+    const std::optional<Order> kept =
+        order_after_reshape(function_.type(operand).shape, orders_[operand], shape);
+    if (kept && significant_axes(shape, *kept) == significant_axes(shape, orders_[result])) return true;
+    if (!std::ranges::is_sorted(significant_axes(shape, orders_[result])))
+      bug("%{} has lost its order", result);
+    return false;
   }
 
   /// A contraction loads vectors along its result's last axis. Where it multiplies bytes with packed weights,
@@ -439,12 +453,6 @@ Layouts choose_layouts(ir::Function& function, const ChosenOrders& chosen) {
   return orders;
 }
 
-Order row_major(int rank) {
-  Order order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 std::map<int, int> outermost_axes(const ir::Function& function, const Layouts& layouts,
                                   std::span<const ValueId> values) {
   std::map<int, int> outermost;
@@ -453,12 +461,6 @@ std::map<int, int> outermost_axes(const ir::Function& function, const Layouts& l
     if (!std::ranges::is_sorted(axes)) outermost[position] = axes.front();
   }
   return outermost;
-}
-
-Order significant_axes(const Shape& shape, const Order& order) {
-  Order axes = order;
-  std::erase_if(axes, [&](int axis) { return shape[axis] == 1; });
-  return axes;
 }
 
 }  // namespace cleave::passes

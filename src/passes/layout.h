@@ -5,11 +5,9 @@
 #include <vector>
 
 #include "ir/ir.h"
+#include "passes/order.h"
 
 namespace cleave::passes {
-
-/// A value's axes as they lie in memory, outermost first.
-using Order = std::vector<int>;
 
 /// Holds, for each value id, the order that the value has if it is stored.
 using Layouts = std::vector<Order>;
@@ -24,18 +22,14 @@ using ChosenOrders = std::map<ir::ValueId, Order>;
 ///     b = relu(a)       =>   b = relu(a)       in the order N, H, W, C
 ///     return b               return copy(b)    in the order N, C, H, W
 ///
-/// It adds a copy where one order is needed: row-major for the function's results, Reshapes, Calls and
-/// stacks, and the same order on both sides of an edge. A cache (see passes/caches.h) has the axis along
-/// which it grows outermost, even if it is a parameter or a result of the function.
+/// It adds a copy where one order is needed: row-major for the function's results, Calls, stacks and
+/// the Reshapes that merge axes which lie apart, and the same order on both sides of an edge. A cache (see
+/// passes/caches.h) has the axis along which it grows outermost, even if it is a parameter or a result of the
+/// function.
 Layouts choose_layouts(ir::Function& function, const ChosenOrders& chosen);
-
-Order row_major(int rank);
 
 /// For each of the values that is not row-major, gives its position among them and its outermost axis.
 std::map<int, int> outermost_axes(const ir::Function& function, const Layouts& layouts,
                                   std::span<const ir::ValueId> values);
-
-/// `order` without the axes of size 1, whose places make no difference.
-Order significant_axes(const Shape& shape, const Order& order);
 
 }  // namespace cleave::passes

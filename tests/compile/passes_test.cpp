@@ -98,6 +98,22 @@ TEST(Layout, ChannelsStayLastAcrossABranch) {
   EXPECT_EQ(kernel_count(sketch), 3);
 }
 
+TEST(Layout, AReshapeKeepsTheOrderOfAxesThatLieSideBySide) {
+  const Dim height = Symbol{0};
+  const Dim width = Symbol{1};
+  // The channels are innermost. Only the last shape merges them with an axis from which they lie apart.
+  for (const auto& [shape, copies] : {std::pair(Shape{2, 6, height * width}, 0),
+                                      {{2, 3, 2, width, height}, 0},
+                                      {{2, 6, 1, width * height}, 0},
+                                      {{12, height * width}, 1}}) {
+    Sketch sketch({5, 3});
+    const Expr x = transpose(sketch.input({2, height, width, 6}), {0, 3, 1, 2});
+    const Expr y = sketch.builder.emit(Reshape{}, {x}, {x.dtype(), shape});
+    sketch.finish({sum(y * cast(positions(sketch.builder, shape, y.rank() - 1), y.dtype()), {y.rank() - 1})});
+    EXPECT_EQ(kernel_count(sketch), 1 + copies) << to_string(shape);
+  }
+}
+
 TEST(Layout, ACacheThatTheCallerPassesIsCopiedOnce) {
   for (const int taken : {0, 1}) {
     Sketch sketch({5, 2});
