@@ -162,8 +162,8 @@ Tensor extreme_biases(std::int64_t keys) {
 }
 
 TEST(OnlineSoftmax, ExtremeScoresInAnyPieceGiveWhatWholeRowsDo) {
-  enum class Form : std::uint8_t { Plain, Divided, Masked, WithSink };
-  for (const Form form : {Form::Plain, Form::Divided, Form::Masked, Form::WithSink}) {
+  enum class Form : std::uint8_t { Plain, Divided, Cleared, Masked, WithSink };
+  for (const Form form : {Form::Plain, Form::Divided, Form::Cleared, Form::Masked, Form::WithSink}) {
     Sketch sketch;
     const Expr bias = sketch.input(extreme_biases(1152));
     lower::Attention attention = attention_of(sketch, 8, 8, bias.size(0), bias.size(1));
@@ -171,8 +171,10 @@ TEST(OnlineSoftmax, ExtremeScoresInAnyPieceGiveWhatWholeRowsDo) {
     if (form == Form::WithSink) attention.sinks = sketch.input({8}) * 10.0;
     const lower::Attended attended = lower::attend(attention);
     const Expr powers = exp(attended.masked - reduce(ReduceOp::Max, attended.masked, {2}, true));
-    const Expr weights = form == Form::Plain     ? lower::softmax(attended.masked, {2})
+    const Expr plain = lower::softmax(attended.masked, {2});
+    const Expr weights = form == Form::Plain     ? plain
                          : form == Form::Divided ? powers / sum(powers, {2}, true)
+                         : form == Form::Cleared ? select(~is_equal(plain, plain), 0.0, plain)
                                                  : attended.weights;
     sketch.finish({contract(weights, {0, 1, 3}, attention.values, {0, 3, 2}, 3)});
     EXPECT_TRUE(takes_keys_in_pieces(sketch)) << static_cast<int>(form);

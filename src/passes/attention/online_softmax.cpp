@@ -1,6 +1,5 @@
 #include "passes/attention/online_softmax.h"
 
-#include <algorithm>
 #include <cfloat>
 #include <utility>
 
@@ -65,6 +64,13 @@ class OnlineWriter {
     const ValueId change = exp_of_difference(finite(running.largest), of_each_row(softmax_.shift));
     writer_.provide(softmax_.total, rows_, map(ScalarOp::Mul, running.total, change));
     ValueId factor = map(softmax_.scaling, change, of_each_row(softmax_.factor));
+    if (softmax_.clears_nans) {
+      const ValueId is_number =
+          append(ir::Map{ScalarOp::Equal}, {factor, factor}, {DType::Bool, type(factor).shape});
+      const ValueId scaled = map(ScalarOp::Mul, running.sums, along_last(factor, running.sums));
+      return append(ir::Map{ScalarOp::Select}, {along_last(is_number, scaled), scaled, filled(scaled, 0)},
+                    type(scaled));
+    }
     // With no keys the factor is NaN, but no weight has it.
     if (const Dim keys = type(softmax_.scores).shape.back(); !is_nonnegative(keys - 1)) {
       const ValueId count = append_instruction(function_, into_, ir::Dims{{keys}}, {}, {DType::I64, {}});
@@ -119,7 +125,7 @@ class OnlineWriter {
   ValueId along_last(ValueId figures, ValueId like) {
     ir::View view = identity_view(type(like).rank());
     view.coordinates.pop_back();
-    return append(std::move(view), {figures}, type(like));
+    return append(std::move(view), {figures}, {type(figures).dtype, type(like).shape});
   }
 
   /// Gives the tile's figures of a value that repeats them for each key.
@@ -142,81 +148,11 @@ class OnlineWriter {
   PartWriter writer_;
 };
 
-/// A matrix product may broadcast the heads of the weights. This gives them as they were before that.
-ValueId before_broadcast(const Decomposition& parts) {
-  const Instruction& maker = *parts.maker_of(parts.weights());
-  const auto* view = maker.as<ir::View>();
-  if (view == nullptr) return parts.weights();
-  const Shape& from = parts.shape(maker.operands[0]);
-  const Shape& to = parts.shape(parts.weights());
-  if (from.size() != to.size()) return parts.weights();
-  for (std::size_t axis = 0; axis < to.size(); ++axis) {
-    const bool may_repeat = axis + 2 < to.size() && to[axis] != 1;
-    ir::Coordinate straight{0, Shape(to.size())};
-    straight.steps[axis] = may_repeat || to[axis] == 1 ? view->coordinates[axis].steps[axis] : 1;
-    if (view->coordinates[axis] != straight || (!may_repeat && from[axis] != to[axis]))
-      return parts.weights();
-  }
-  return maker.operands[0];
-}
-
 std::vector<ValueId> as_list(const Running& running) {
   return {running.largest, running.total, running.sums};
 }
 
 }  // namespace
-
-std::optional<Softmax> find_softmax(const ir::Function& function, const Decomposition& parts) {
-  const ir::Type& weights = function.type(parts.weights());
-  const int keys = weights.rank() - 1;
-  std::vector<int> by_query(weights.rank());
-  for (int axis = 0; axis <= keys; ++axis) by_query[axis] = axis < keys ? axis : keys + 1;
-  if ((weights.dtype != DType::F32 && weights.dtype != DType::F64) ||
-      parts.with_values().as<ir::Contract>()->lhs != by_query ||
-      function.type(parts.result()).rank() != weights.rank())
-    return std::nullopt;
-
-  const auto made_by = [&](ValueId value, ScalarOp op) {
-    const Instruction* maker = parts.maker_of(value);
-    return maker != nullptr && maker->is<ir::Map>() && maker->as<ir::Map>()->op == op ? maker : nullptr;
-  };
-  const ValueId normalised = before_broadcast(parts);
-  const ScalarOp scaling = made_by(normalised, ScalarOp::Div) != nullptr ? ScalarOp::Div : ScalarOp::Mul;
-  const Instruction* scaled = made_by(normalised, scaling);
-  const Instruction* raised = scaled != nullptr ? made_by(scaled->operands[0], ScalarOp::Exp) : nullptr;
-  const Instruction* shifted = raised != nullptr ? made_by(raised->operands[0], ScalarOp::Sub) : nullptr;
-  if (shifted == nullptr) return std::nullopt;
-
-  const auto reduction_of = [&](ValueId value, ir::ReduceOp op) -> std::optional<ValueId> {
-    for (const Instruction& each : parts.instructions()) {
-      const auto* reduce = each.as<ir::Reduce>();
-      if (reduce != nullptr && reduce->op == op && reduce->axes == std::vector{keys} &&
-          each.operands[0] == value)
-        return each.results[0];
-    }
-    return std::nullopt;
-  };
-  const std::optional<ValueId> largest = reduction_of(shifted->operands[0], ir::ReduceOp::Max);
-  const std::optional<ValueId> total = reduction_of(raised->results[0], ir::ReduceOp::Sum);
-  if (!largest || !total) return std::nullopt;
-  const Softmax softmax{shifted->operands[0], *largest, shifted->operands[1], *total,
-                        scaled->operands[1],  scaling};
-
-  const auto is_one_for_each_row = [&](ValueId value, const std::vector<ValueId>& sources) {
-    const Instruction* maker = parts.maker_of(value);
-    return maker != nullptr && maker->is<ir::View>() && !parts.needs_products(value, sources) &&
-           std::ranges::all_of(maker->as<ir::View>()->coordinates,
-                               [](const ir::Coordinate& along) { return along.steps.back() == 0; });
-  };
-  Window one_key(weights.rank());
-  one_key.back() = Span{Symbol{function.symbol_count}, 1};
-  const std::optional<Decomposition::Windows> windows = parts.windows_for(softmax.scores, one_key);
-  if (!is_one_for_each_row(softmax.shift, {*largest}) ||
-      !is_one_for_each_row(softmax.factor, {*largest, *total}) || !windows ||
-      !windows->contains(parts.products()) || !windows->at(parts.products()).back())
-    return std::nullopt;
-  return softmax;
-}
 
 // The rest comes first and starts the running figures, so a short row never enters the loop.
 ValueId append_online(ir::Function& function, const Decomposition& parts, const Softmax& softmax,

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <optional>
-
 #include "passes/attention/decomposition.h"
+#include "passes/attention/softmax.h"
 
 /// Computes attention over one piece of the keys at a time, as in Milakov and Gimelshein's "Online normalizer
 /// calculation for softmax". Each query keeps its largest score so far, and rescales its sums when that
@@ -14,22 +13,6 @@
 ///       total = a * total + sum(e),  y = a * y + e @ v[p],  m = m'
 ///     y = y / total
 namespace cleave::passes {
-
-/// The values of a weighing that ends in `exp(scores - shift) * factor`. The last two are the same for all of
-/// a query's keys, and follow from `largest` and `total`. They say what becomes of a query that sees no key,
-/// and may add a sink.
-struct Softmax {
-  ir::ValueId scores = 0;
-  ir::ValueId largest = 0;
-  ir::ValueId shift = 0;
-  ir::ValueId total = 0;
-  ir::ValueId factor = 0;
-  /// This is Mul, or Div if the factor is a divisor.
-  ir::ScalarOp scaling = ir::ScalarOp::Mul;
-};
-
-/// Gives nothing unless the weights are such a softmax along the keys, and each score needs only its own key.
-std::optional<Softmax> find_softmax(const ir::Function& function, const Decomposition& parts);
 
 /// The keys are `count` pieces of `size`, and then the `rest`. That is empty only if there are no keys.
 struct KeyPieces {

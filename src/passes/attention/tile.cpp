@@ -125,7 +125,7 @@ class AttentionTiler {
       copy_factor(attention, 2, op.with_values.rhs, attention.results[0], into);
     }
     const Decomposition parts(function_, attention);
-    const std::optional<Softmax> softmax = find_softmax(function_, parts);
+    const std::optional<Softmax> softmax = find_softmax(function_, parts, zeros_);
     const Dim keys = shape(softmax ? softmax->scores : parts.products()).back();
     const std::int64_t cached = cached_bytes_ / size_of(function_.type(parts.products()).dtype);
     const Dim most = softmax ? kMostQueries : min(max(floor_div(cached, keys), kFewestQueries), kMostQueries);
@@ -260,6 +260,7 @@ class AttentionTiler {
 
   ir::Function& function_;
   std::int64_t cached_bytes_;
+  std::set<ValueId> zeros_ = find_zeros(function_.body);
   ChosenOrders orders_;
 };
 
