@@ -148,6 +148,21 @@ TEST(OnlineSoftmax, EverySizeMayBeOpenAndTheMaskMayBeBroadcast) {
   }
 }
 
+TEST(OnlineSoftmax, HeadsMayBeSplitFromTheBatchForTheMaskAndJoinedAgain) {
+  // The sizes are the batch and the length, and then those of the mask.
+  for (const Extents& sizes : {Extents{2, 401, 2, 401}, {2, 50, 1, 1}, {1, 0, 3, 1}}) {
+    Sketch sketch(sizes);
+    const Expr x = merge_axes(sketch.input({Symbol{0}, 2, Symbol{1}, 8}), 0, 2);
+    const Expr products = contract(x, {0, 1, 3}, x, {0, 2, 3}, 3);
+    const Shape by_head{Symbol{0}, 2, Symbol{1}, Symbol{1}};
+    const Expr masked = reshape(products, by_head) + sketch.input({Symbol{2}, 1, 1, Symbol{3}});
+    const Expr weights = reshape(lower::softmax(reshape(masked, products.shape()), {2}), by_head);
+    sketch.finish({contract(reshape(weights, products.shape()), {0, 1, 3}, x, {0, 3, 2}, 3)});
+    EXPECT_TRUE(takes_keys_in_pieces(sketch));
+    EXPECT_TRUE(sketch.matches_interpreter(1e-5)) << to_string(sizes);
+  }
+}
+
 /// Each query has its own pattern of extreme scores, among the first, the middle or the last of the keys.
 Tensor extreme_biases(std::int64_t keys) {
   const std::vector<double> extremes{-HUGE_VAL, -FLT_MAX, -1e4, 200, FLT_MAX, HUGE_VAL, NAN};

@@ -88,6 +88,30 @@ TEST(Views, OnlyAReshapeThatJoinsAxesIsNoView) {
   EXPECT_NE(b.defined_by<Reshape>(reshape(x, {Dim(kN) * 2, 3})), nullptr);
 }
 
+TEST(Views, JoiningWhatWasOnlySplitGivesTheValueBack) {
+  Builder b({.count = 1});
+  const Expr x = b.parameter({DType::F32, {Dim(kN) * 6, 5}});
+  EXPECT_EQ(reshape(reshape(x, {kN, 6, 5}), x.shape()).id(), x.id());
+  const Expr swapped = transpose(reshape(x, {kN, 6, 5}), {1, 0, 2});
+  EXPECT_NE(reshape(swapped, x.shape()).id(), x.id());
+}
+
+TEST(Views, AReshapeAfterABroadcastStillCountsTheElements) {
+  Builder b({.count = 4});
+  const Expr x = b.parameter({DType::F32, {kN, kM}});
+  const Expr y = b.parameter({DType::F32, {Symbol{2}, Symbol{3}}});
+  const Function function = finished(b, {reshape(x + y, {Dim(kN) * kM})});
+  const auto run = [&](const Extents& left, const Extents& right) {
+    return interpret(function, Tensors{counting(left), counting(right)})[0];
+  };
+  EXPECT_EQ(run({2, 3}, {1, 3}), floats({6}, {0, 2, 4, 3, 5, 7}));
+  EXPECT_EQ(run({1, 0}, {4, 1}).shape(), Extents{0});
+  for (const Extents& right : {Extents{2, 3}, {0, 3}}) {
+    EXPECT_EQ(failure_of(ErrorKind::Invalid, [&] { run({1, 3}, right); }),
+              "the model: cannot reshape [" + std::to_string(right[0]) + ", 3] to [3]");
+  }
+}
+
 /// One random rearrangement of a tensor that is not empty.
 Expr rearrange(Expr x, std::uint32_t seed) {
   std::mt19937 random(seed);

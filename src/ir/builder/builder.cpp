@@ -205,12 +205,19 @@ Dim Builder::abbreviate(const Dim& dim, bool nonnegative) {
 
 // The result depends only on the set of the sizes that have met. A mask that meets each layer's scores
 // therefore gives one new symbol, and not one for each layer.
+Shape Builder::members_of(const Dim& size) const {
+  const auto found = size.symbol() ? broadcasts_.find(*size.symbol()) : broadcasts_.end();
+  return found == broadcasts_.end() ? Shape{size} : found->second;
+}
+
+bool Builder::is_broadcast_of(const Dim& result, const Dim& size) const {
+  const Shape members = members_of(result);
+  return std::ranges::all_of(members_of(size),
+                             [&](const Dim& member) { return std::ranges::count(members, member) != 0; });
+}
+
 Dim Builder::broadcast(const Dim& a, const Dim& b) {
   const auto is_before = [](const Dim& x, const Dim& y) { return compare(x, y) < 0; };
-  const auto members_of = [&](const Dim& size) {
-    const auto found = size.symbol() ? broadcasts_.find(*size.symbol()) : broadcasts_.end();
-    return found == broadcasts_.end() ? Shape{size} : found->second;
-  };
   Shape members;
   std::ranges::set_union(members_of(a), members_of(b), std::back_inserter(members), is_before);
   if (members == members_of(a)) return a;

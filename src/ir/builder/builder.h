@@ -152,6 +152,8 @@ class Builder {
 
   /// Returns the size to which two sizes broadcast, if either may be 1. It checks nothing.
   Dim broadcast(const Dim& a, const Dim& b);
+  /// Whether `result` is `size`, or what `broadcast` has made of it and other sizes.
+  bool is_broadcast_of(const Dim& result, const Dim& size) const;
 
   /// Runs `action` with `scope` as the current scope, which may be entered again later.
   void within(Scope& scope, const std::function<void()>& action);
@@ -196,6 +198,7 @@ class Builder {
   Expr share(std::string key, Instruction instruction, Type type);
   Expr share(Op op, const Exprs& operands, Type type, DeviceId device);
   Shape bind(Expr integers, std::int64_t count, bool nonnegative);
+  Shape members_of(const Dim& size) const;
   void guard(const Condition& condition);
   bool follows_from_inputs(const Dim& dim) const;
   /// Writes `dim` in the inputs' sizes, unless it depends on the data or the formula would be very long.

@@ -72,6 +72,35 @@ std::optional<std::vector<Coordinate>> as_split(const Shape& from, const Shape& 
   return coordinates;
 }
 
+/// Returns the value that `x` only splits into more axes, if that has this shape.
+std::optional<Expr> unsplit(Expr x, const Shape& shape) {
+  const std::optional<Expr> source = source_of<View>(x);
+  if (!source || source->shape() != shape) return std::nullopt;
+  const auto split = as_split(shape, x.shape());
+  return split && x.builder().defined_by<View>(x)->coordinates == canonical(*split, shape, x.shape())
+             ? source
+             : std::nullopt;
+}
+
+/// Broadcasting never shrinks a size, except to 0. A reshape to as many elements as there were before it
+/// therefore shows that it stretched nothing, unless there are no elements. This returns `from` with the
+/// sizes from before the broadcast, if `to` shows that.
+///
+///     from = [broadcast(b, m), 8, n, broadcast(n, k)], to = [8 * b, n, n]   =>   [b, 8, n, n]
+Shape before_broadcast(const Builder& builder, const Shape& from, const Shape& to) {
+  const Dim count = product(to);
+  Shape sizes = from;
+  for (int axis = 0; axis < rank_of(from); ++axis) {
+    const int aligned = std::max(axis + rank_of(to) - rank_of(from), 0);
+    Shape candidates(to.begin() + aligned, to.end());
+    for (const Symbol symbol : count.symbols()) candidates.emplace_back(symbol);
+    const auto found = std::ranges::find_if(
+        candidates, [&](const Dim& size) { return builder.is_broadcast_of(from[axis], size); });
+    if (found != candidates.end()) sizes[axis] = *found;
+  }
+  return product(sizes) == count ? sizes : from;
+}
+
 /// Returns a value that is zero exactly when one of the two is. Unlike their product, it cannot overflow.
 Dim either_zero(const Dim& a, const Dim& b) { return min(max(a, -a), max(b, -b)); }
 
@@ -226,9 +255,13 @@ Expr reshape(Expr x, const Shape& shape) {
     return builder.emit(Reshape{}, {x}, {x.dtype(), shape});  // It shares the elements, where a View copies.
   }
   if (const auto source = source_of<Reshape>(x)) return reshape(*source, shape);
+  if (const auto source = unsplit(x, shape)) return *source;
   if (auto coordinates = as_split(x.shape(), shape)) return view(x, shape, *std::move(coordinates));
   if (fill_of(x)) return view(x, shape, std::vector<Coordinate>(x.rank(), {0, Shape(shape.size())}));
 
+  // The passes can follow an axis through a Reshape only if both sides write its size alike.
+  if (const Shape sizes = before_broadcast(builder, x.shape(), shape); sizes != x.shape())
+    return reshape(view(x, sizes, identity(x.rank())), shape);
   return builder.emit(Reshape{}, {x}, {x.dtype(), shape});
 }
 
