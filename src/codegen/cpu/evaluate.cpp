@@ -28,23 +28,23 @@ Val evaluate_atom(Code& code, const Dim::Atom& atom, std::span<const Val> symbol
 }
 
 /// Whether a float expression has no fraction, as the steps of a quantiser have none.
-bool is_whole(const kernel::Kernel& kernel, ExprId id) {
+bool is_integral(const kernel::Kernel& kernel, ExprId id) {
   if (const auto* literal = kernel.exprs[id].as<kernel::Literal>())
     return std::trunc(literal->real) == literal->real;
   const auto* apply = kernel.exprs[id].as<kernel::Apply>();
   if (apply == nullptr || apply->op != ScalarOp::Add) return apply != nullptr && apply->op == ScalarOp::Round;
   return kernel.exprs[apply->operands[1]].as<kernel::Literal>() != nullptr &&
-         is_whole(kernel, apply->operands[1]) && is_whole(kernel, apply->operands[0]);
+         is_integral(kernel, apply->operands[1]) && is_integral(kernel, apply->operands[0]);
 }
 
-/// Returns the whole float32 that an expression casts to uint8, if it does so.
-std::optional<ExprId> whole_source_of_byte(const kernel::Kernel& kernel, ExprId id) {
+/// Returns the float32 that an expression casts to uint8, if it does so and that has no fraction.
+std::optional<ExprId> integral_source_of_byte(const kernel::Kernel& kernel, ExprId id) {
   const auto* cast = kernel.exprs[id].as<kernel::Apply>();
   if (kernel.exprs[id].type != DType::U8 || cast == nullptr || cast->op != ScalarOp::Cast)
     return std::nullopt;
   const ExprId source = cast->operands[0];
-  return kernel.exprs[source].type == DType::F32 && is_whole(kernel, source) ? std::optional(source)
-                                                                             : std::nullopt;
+  return kernel.exprs[source].type == DType::F32 && is_integral(kernel, source) ? std::optional(source)
+                                                                                : std::nullopt;
 }
 
 }  // namespace
@@ -181,7 +181,7 @@ Val Evaluator::apply(const kernel::Apply& apply, DType type, Scope& scope) {
   if (apply.op == ScalarOp::Cast) {
     // A code that is decoded at once need not leave the floats. `larger` turns NaN into 0, as the cast does.
     const std::optional<ExprId> source =
-        type == DType::F32 ? whole_source_of_byte(kernel_, apply.operands[0]) : std::nullopt;
+        type == DType::F32 ? integral_source_of_byte(kernel_, apply.operands[0]) : std::nullopt;
     const Val steps = source ? scope.values[*source] : Val();
     return steps ? smaller(larger(steps, steps.like(0)), steps.like(UINT8_MAX))
                  : code_.cast(operands[0], type);

@@ -27,8 +27,9 @@ class Transform {
 
  private:
   std::int64_t taps_;
-  /// The places are 0 if this is 1, then each of the points and its negative, and then infinity.
+  /// This is 1 if the first place interpolates at 0, and otherwise 0.
   std::int64_t zeros_;
+  /// The next places take each of these points and then its negative. The last place takes infinity.
   std::vector<double> points_;
 };
 
