@@ -24,12 +24,32 @@ Writer kernel_writer(const Schedule& schedule, std::size_t number) {
       [&schedule, number](Code& code) { emit_kernel(code, schedule, runtime::host_function_name(number)); };
 }
 
-Writer native_writer(const runtime::Program& program, const NativeUnit& unit,
-                     std::span<const Schedule> schedules) {
-  return [&program, &unit, schedules](Code& code) {
-    emit_native(code, program, unit, schedules,
-                runtime::host_function_name(program.host_kernels.size() + unit.call.function));
-  };
+void for_each_launch(const NativeUnit& unit, FunctionRef<void(const runtime::Launch&)> action) {
+  for (const runtime::Block* block : blocks_of(unit.control)) {
+    runtime::for_each_step(*block, [&](const runtime::Step& step) {
+      if (const auto* launch = step.as<runtime::Launch>()) action(*launch);
+    });
+  }
+}
+
+/// Units with the same kernels get one writer, and so one module, where LLVM merges those that are equal.
+void add_native_writers(const runtime::Program& program, const std::vector<const NativeUnit*>& units,
+                        std::span<const Schedule> schedules, std::vector<Writer>& writers) {
+  std::map<std::string, std::vector<const NativeUnit*>> by_kernels;
+  for (const NativeUnit* unit : units) {
+    std::string kernels;
+    for_each_launch(*unit,
+                    [&](const runtime::Launch& launch) { kernels += to_string(schedules[launch.kernel]); });
+    by_kernels[kernels].push_back(unit);
+  }
+  for (const auto& entry : by_kernels) {
+    writers.emplace_back([&program, alike = entry.second, schedules](Code& code) {
+      for (const NativeUnit* unit : alike) {
+        emit_native(code, program, *unit, schedules,
+                    runtime::host_function_name(program.host_kernels.size() + unit->call.function));
+      }
+    });
+  }
 }
 
 runtime::KernelNote note_on(const kernel::Kernel& source, const Schedule& schedule) {
@@ -79,15 +99,14 @@ runtime::HostExtension build_extension(const runtime::Program& program, std::spa
     if (changed.contains(source)) writers.push_back(kernel_writer(schedules[source], extension.tasks.size()));
     extension.tasks.push_back(schedules[source].tasks);
   }
+  std::vector<const NativeUnit*> units;
   for (const NativeUnit& unit : natives) {
     bool has_changed = false;
-    for (const runtime::Block* block : blocks_of(unit.control)) {
-      runtime::for_each_step(*block, [&](const runtime::Step& step) {
-        if (const auto* launch = step.as<runtime::Launch>()) has_changed |= changed.contains(launch->kernel);
-      });
-    }
-    if (has_changed) writers.push_back(native_writer(program, unit, schedules));
+    for_each_launch(unit,
+                    [&](const runtime::Launch& launch) { has_changed |= changed.contains(launch.kernel); });
+    if (has_changed) units.push_back(&unit);
   }
+  add_native_writers(program, units, schedules, writers);
   if (!writers.empty()) extension.objects = build(writers, target, workers);
   return extension;
 }
@@ -112,7 +131,9 @@ void compile(runtime::Program& program, std::span<const kernel::Kernel> kernels,
     writers.push_back(kernel_writer(schedule, sources.size()));
     sources.push_back(index);
   });
-  for (const NativeUnit& unit : natives) writers.push_back(native_writer(program, unit, schedules));
+  std::vector<const NativeUnit*> units;
+  for (const NativeUnit& unit : natives) units.push_back(&unit);
+  add_native_writers(program, units, schedules, writers);
   if (writers.empty()) return;
   if (listing) list(writers, target, listing);
   program.host_objects = build(writers, target, workers);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <vector>
 
 #include "codegen/cpu/emit.h"
 #include "codegen/cpu/native.h"
@@ -10,6 +11,10 @@ namespace cleave::codegen::cpu {
 namespace {
 
 using runtime::Slot;
+
+constexpr std::array kNativeParameters{Parameter::Pointer, Parameter::Pointer, Parameter::Pointer,
+                                       Parameter::Pointer, Parameter::Integer, Parameter::Integer,
+                                       Parameter::Pointer};
 
 /// Does what the scheduler does, with each slot in stack memory, which LLVM turns into registers where it is
 /// small.
@@ -23,17 +28,30 @@ class NativeEmitter {
         call_(unit.call),
         scratch_offsets_(unit.scratch_offsets) {}
 
+  /// The entry looks up the symbols, and passes them to a function that does the work. That one is then the
+  /// same in all the layers of a model, even if each layer has symbols of its own.
   void emit_function(const runtime::Step& control, const std::string& name) {
-    code_.begin_function(
-        name, std::array{Parameter::Pointer, Parameter::Pointer, Parameter::Pointer, Parameter::Pointer,
-                         Parameter::Integer, Parameter::Integer, Parameter::Pointer});
+    emit_work(control, name + "_work");
+    code_.begin_function(name, kNativeParameters);
+    std::vector<Val> sizes;
+    for (const Symbol symbol : call_.read_symbols)
+      sizes.push_back(code_.load(symbol_table(), code_.integer(symbol.id)));
+    code_.end_function(code_.forward_to(name + "_work", sizes));
+  }
+
+ private:
+  void emit_work(const runtime::Step& control, const std::string& name) {
+    std::vector parameters(kNativeParameters.begin(), kNativeParameters.end());
+    parameters.resize(parameters.size() + call_.read_symbols.size(), Parameter::Integer);
+    code_.begin_function(name, parameters);
     const Pointer buffers = code_.pointer_argument(0, DType::U8);
     int next = 0;
     for (const Slot slot : call_.inputs) slots_[slot] = code_.load_pointer(buffers, next++, dtype(slot));
     for (const Slot slot : call_.outputs)
       slots_[slot] = outputs_[slot] = code_.load_pointer(buffers, next++, dtype(slot));
+    next = kNativeParameters.size();
     for (const Symbol symbol : call_.read_symbols)
-      symbols_[symbol] = code_.variable(code_.load(symbol_table(), code_.integer(symbol.id)));
+      symbols_[symbol] = code_.variable(code_.integer_argument(next++));
     for (const Symbol symbol : call_.written_symbols) symbols_[symbol] = code_.variable(code_.integer(0));
 
     if (call_.tasks != 1) {
@@ -49,7 +67,6 @@ class NativeEmitter {
     code_.end_function(status(0));
   }
 
- private:
   DType dtype(Slot slot) const { return program_.slots[slot].dtype; }
   Val bytes(Slot slot) { return number(program_.slots[slot].bytes); }
   Val status(int code) { return code_.integer(code, DType::I32); }

@@ -222,6 +222,15 @@ Pointer Code::pointer_argument(int index, DType element) {
 }
 void Code::end_function(Val status) { state_->ir.CreateRet(status.raw); }
 
+Val Code::forward_to(const std::string& name, std::span<const Val> further) {
+  llvm::Function* callee = state_->module.getFunction(name);
+  callee->setLinkage(llvm::Function::InternalLinkage);
+  std::vector<llvm::Value*> arguments;
+  for (llvm::Argument& argument : state_->function->args()) arguments.push_back(&argument);
+  for (const Val& argument : further) arguments.push_back(argument.raw);
+  return state_->wrap(state_->ir.CreateCall(callee, arguments), DType::I32);
+}
+
 void Code::return_with(Val status) {
   state_->ir.CreateRet(status.raw);
   state_->ir.SetInsertPoint(state_->add_block());

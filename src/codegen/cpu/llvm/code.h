@@ -69,6 +69,8 @@ class Code {
   void begin_function(const std::string& name, std::span<const Parameter> parameters);
   Val integer_argument(int index);
   Pointer pointer_argument(int index, DType element);
+  /// Calls an earlier function with this one's arguments and then `further`. That function becomes private.
+  Val forward_to(const std::string& name, std::span<const Val> further);
   /// Returns from the function. Code that is emitted after this in the same branch never runs.
   void return_with(Val status);
   void end_function(Val status);
