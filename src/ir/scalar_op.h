@@ -102,10 +102,4 @@ bool accepts(ScalarOp op, DType dtype);
 std::string_view name_of(ScalarOp op);
 std::string_view name_of(ReduceOp op);
 
-/// Whether the op is of those that turn a weight's codes into numbers. They are cheap, and cannot fail.
-constexpr bool can_decode(ScalarOp op) {
-  using enum ScalarOp;
-  return op == Cast || op == Add || op == Sub || op == Mul || op == And || op == Xor || op == ShiftRight;
-}
-
 }  // namespace cleave::ir
