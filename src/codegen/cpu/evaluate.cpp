@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <ranges>
 
@@ -94,6 +95,8 @@ Evaluator::Evaluator(Code& code, const kernel::Kernel& kernel, const Operands& o
       free_axes_(kernel::free_axes(kernel)),
       lanes_(lanes),
       wide_lanes_(wide_lanes) {
+  if (!std::has_single_bit<unsigned>(lanes) || !std::has_single_bit<unsigned>(wide_lanes))
+    bug("vector loops need powers of two, but have {} and {} lanes", lanes, wide_lanes);
   for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) inputs_.push_back(inputs_of(kernel, id));
 }
 

@@ -17,7 +17,7 @@ class TileEmitter {
         kernel_(kernel),
         tiling_(tiling),
         operands_(operands),
-        evaluator_(code, kernel, operands, tiling.lanes, tiling.lanes),
+        evaluator_(code, kernel, operands, register_lanes(), register_lanes()),
         tiled_{code, kernel, tiling, operands, evaluator_},
         counts_(count_tiles(kernel, tiling)) {}
 
@@ -50,6 +50,11 @@ class TileEmitter {
   }
 
  private:
+  /// A tile of few columns has fewer lanes, but the Reductions outside it run along axes of their own.
+  int register_lanes() const {
+    return static_cast<int>(code_.target().vector_bytes / size_of(kernel_.exprs[kernel_.product].type));
+  }
+
   void emit_block(const Scope& outer, Val block, Val panel_index, Val column, int vector_count, int lanes) {
     const Scope scope = outer.with_vector(kernel_.axes.back().index, column, vector_count * lanes);
     const Panel stored(tiled_, scope, panel_index, lanes);
