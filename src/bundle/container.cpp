@@ -97,8 +97,8 @@ ContainerReader::ContainerReader(FileBytes file) : file_(std::move(file)) {
   if (bytes.size() < kIndexStart) reject("the bundle is damaged: it ends inside its header");
   Header header;
   std::memcpy(static_cast<void*>(&header), &bytes[kMagic.size()], sizeof header);
-  if (header.version < 1 || header.version > kVersion) {
-    unsupported("the bundle is of version {}, but this cleave reads 1 to {}; compile it again, or upgrade",
+  if (header.version != 1 && header.version != kVersion) {
+    unsupported("the bundle is of version {}, but this cleave reads 1 and {}; compile it again, or upgrade",
                 header.version, kVersion);
   }
   version_ = header.version;

@@ -13,7 +13,7 @@
 /// layout.
 namespace cleave::bundle {
 
-/// The version that is written. All earlier ones are read too.
+/// The version that is written. Version 1 is read too, and no release wrote version 2.
 constexpr std::uint64_t kVersion = 3;
 
 bool is_bundle(std::string_view bytes);
@@ -37,7 +37,7 @@ class ContainerWriter {
 
 class ContainerReader {
  public:
-  /// Rejects another kind of file, a later version, and any damage.
+  /// Rejects another kind of file, a version that is not read, and any damage.
   explicit ContainerReader(FileBytes file);
 
   std::uint64_t version() const { return version_; }

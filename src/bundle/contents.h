@@ -70,7 +70,7 @@ struct Contents {
 
 std::string serialize(const Contents& contents);
 
-/// Rejects a damaged file, and a later version.
+/// Rejects a damaged file, and a version that is not read.
 Contents parse(const FileBytes& file);
 
 }  // namespace cleave::bundle

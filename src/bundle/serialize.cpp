@@ -1,4 +1,5 @@
-// Writes what parse.cpp reads. What that layout cannot hold needs a new version, with a reader of its own.
+// Writes what version_1.cpp reads. What that layout cannot hold needs a new version, with a reader of its
+// own.
 
 #include <algorithm>
 #include <concepts>

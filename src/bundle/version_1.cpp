@@ -23,16 +23,15 @@ class Reader {
     result.variants = list(&Reader::variant);
     result.init = optional(&Reader::program);
     result.init_outputs = list(&Reader::tensor);
-    if (container_.version() >= 2) add_version_2(result);
-    if (container_.version() >= 3) add_version_3(result);
+    if (container_.version() != 1) add_later_fields(result);
     if (!unread_.empty()) reject("the bundle is damaged: its index has {} bytes too many", unread_.size());
     return result;
   }
 
  private:
-  // What later versions have after the fields of version 1.
+  // What today's version has after the fields of version 1.
 
-  void add_version_2(Contents& contents) {
+  void add_later_fields(Contents& contents) {
     for (Variant& each : contents.variants) {
       for (runtime::Program* program : {&each.plain.program, &each.counting.program}) {
         for (const int position : ids()) program->parameter_axes[position] = id();
@@ -40,14 +39,20 @@ class Reader {
       }
     }
     for (graph::Carried& each : contents.outline.state) each.keep_if_empty = word<std::uint8_t>() != 0;
-  }
-
-  void add_version_3(Contents& contents) {
     for (Variant& each : contents.variants) {
       for (const int position : ids()) each.outputs.omitted.push_back(position);
       each.shown = text();
-      each.plain.extensions = list(&Reader::extension);
-      each.counting.extensions = list(&Reader::extension);
+      add_extensions(each.plain);
+      add_extensions(each.counting);
+    }
+  }
+
+  void add_extensions(Code& code) {
+    code.extensions = list(&Reader::extension);
+    for (const runtime::HostExtension& each : code.extensions) {
+      if (each.tasks.size() != code.program.host_kernels.size())
+        reject("the bundle is damaged: its code for {} has {} kernels, and not {}", each.processor,
+               each.tasks.size(), code.program.host_kernels.size());
     }
   }
 

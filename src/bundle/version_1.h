@@ -44,7 +44,7 @@ enum class StepTag : std::uint8_t {
   Branch,
   Loop,
   Native,
-  /// Version 2 added the rest. This is a Check that blames the inputs.
+  /// Version 1 lacks the rest. This is a Check that blames the inputs.
   InputCheck,
   /// This is a Native whose counts are sizes, and that has scratch memory.
   SizedNative,
@@ -61,8 +61,8 @@ enum class StepTag : std::uint8_t {
 /// A custom op is stored as a call of a routine with this name. The step's origin is the op's node.
 constexpr std::string_view kPluginRoutine = "plugin";
 
-/// Reads the container's index into today's structs, and rejects a damaged one. Later versions have so far
-/// only added kinds of step, and fields at the end, so it reads those too.
+/// Reads the container's index into today's structs, and rejects a damaged one. Today's version only adds
+/// kinds of step, and fields at the end, so it reads that too.
 Contents read(const ContainerReader& container);
 
 }  // namespace cleave::bundle::version_1

@@ -294,6 +294,20 @@ TEST_F(Bundle, IsRefusedWithAnyByteChangedOrMissing) {
   EXPECT_TRUE(rejects([&] { open(bytes + "\n"); }, {"model.cleave", "damaged"}));
 }
 
+TEST_F(Bundle, IsRefusedIfItsVersionIsNotRead) {
+  std::string bytes = bundle::serialize({});
+  for (const char version : {0, 2, 4}) {
+    bytes.at(8) = version;
+    EXPECT_TRUE(mentions(failure_of([&] { bundle::parse(bytes); }), {"reads 1 and 3", "compile it again"}));
+  }
+}
+
+TEST_F(Bundle, IsRefusedIfAnExtensionDoesNotFitItsProgram) {
+  bundle::Contents contents;
+  contents.variants.emplace_back().plain.extensions.push_back({.processor = "x86-64-v2", .tasks = {1}});
+  EXPECT_TRUE(rejects([&] { bundle::parse(serialize(contents)); }, {"damaged", "x86-64-v2"}));
+}
+
 TEST_F(Bundle, IsRefusedOnAProcessorThatLacksItsFeatures) {
   bundle::Contents contents = bundle::parse(compile_bundle(load_model(kGate), {}).bytes);
   contents.processor = "x86-64-v5";
