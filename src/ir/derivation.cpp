@@ -15,6 +15,13 @@ bool suits_decoding(ScalarOp op, DType dtype) {
          op == Max || is_comparison(op) || op == Select;
 }
 
+/// Arithmetic on stored 16-bit floats is folded as it is for float32. The result is no wider, and a GPU's
+/// library can read it.
+bool keeps_stored_type(ScalarOp op, std::span<const Derivation> operands, DType dtype) {
+  return op != ScalarOp::Cast && is_float(dtype) && size_of(dtype) == 2 &&
+         std::ranges::all_of(operands, [](const Derivation& operand) { return operand.steps == 0; });
+}
+
 }  // namespace
 
 Derivation derivation_of(const Op& op, std::span<const Derivation> operands, const Type& result) {
@@ -28,6 +35,7 @@ Derivation derivation_of(const Op& op, std::span<const Derivation> operands, con
   const bool is_view = std::holds_alternative<View>(op);
   const bool joins = std::holds_alternative<Reshape>(op) || std::holds_alternative<Concat>(op);
   if (map != nullptr ? !suits_decoding(map->op, result.dtype) : !is_view && !joins) return {};
+  if (map != nullptr && keeps_stored_type(map->op, operands, result.dtype)) return {};
 
   Derivation all{.is_constant = true,
                  .is_static = constant_extents(result.shape) && has_constant_fields(op),

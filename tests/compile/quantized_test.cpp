@@ -329,17 +329,21 @@ TEST(IntegerProducts, InBlocksAreTiledOnAGpu) {
 }
 
 TEST(NarrowWeights, AFloat16ProductReachesAGpusLibraryAsFloat16) {
-  Sketch sketch;
-  sketch.builder.source.device = 1;
-  const Expr x = sketch.input(sketch.reals({512, kDepth}, DType::F16));
-  const Expr w = sketch.builder.constant(as_weight(sketch.reals({kDepth, kColumns}, DType::F16)));
-  sketch.finish({cast(matmul(cast(x, DType::F32), cast(w, DType::F32)), DType::F16)});
-  const std::vector<kernel::Kernel> kernels = sketch.assembly().kernels;
-  ASSERT_EQ(kernels.size(), 1);
-  const auto recipes = codegen::gpu::recipes_for(kernels[0], [](DType) { return true; });
-  ASSERT_TRUE(recipes[0].method.product);
-  EXPECT_EQ(recipes[0].method.product->left.dtype, DType::F16);
-  EXPECT_EQ(recipes[0].method.product->right.dtype, DType::F16);
+  for (const bool is_scaled : {false, true}) {
+    SCOPED_TRACE(is_scaled);
+    Sketch sketch;
+    sketch.builder.source.device = 1;
+    const Expr x = sketch.input(sketch.reals({512, kDepth}, DType::F16));
+    const Expr w = sketch.builder.constant(as_weight(sketch.reals({kDepth, kColumns}, DType::F16)));
+    const Expr factor = is_scaled ? (w * 0.125) + 1 : w;
+    sketch.finish({cast(matmul(cast(x, DType::F32), cast(factor, DType::F32)), DType::F16)});
+    const std::vector<kernel::Kernel> kernels = sketch.assembly().kernels;
+    ASSERT_EQ(kernels.size(), 1);
+    const auto recipes = codegen::gpu::recipes_for(kernels[0], [](DType) { return true; });
+    ASSERT_TRUE(recipes[0].method.product);
+    EXPECT_EQ(recipes[0].method.product->left.dtype, DType::F16);
+    EXPECT_EQ(recipes[0].method.product->right.dtype, DType::F16);
+  }
 }
 
 }  // namespace
