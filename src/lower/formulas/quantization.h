@@ -96,6 +96,8 @@ struct Encoding {
   Expr scale;
   std::optional<Expr> zero_point;
   int axis = 0;
+  /// If this is not 0, the parameters are those of a BlockQuantized instead.
+  std::int64_t block_size = 0;
 };
 
 }  // namespace cleave::lower

@@ -118,7 +118,7 @@ Expr integer_product(IntegerFactor a, const IntegerFactor& b,
 /// Returns the item's 8-bit codes if its parameters are scalars, or may lie along the axis that they do.
 const Encoding* bytes_of(const Item& item, std::optional<int> allowed_axis = {}) {
   const Encoding* x = item.encoding.get();
-  if (x == nullptr || !ir::is_byte(x->codes.dtype())) return nullptr;
+  if (x == nullptr || x->block_size != 0 || !ir::is_byte(x->codes.dtype())) return nullptr;
   const bool is_uniform =
       product(x->scale.shape()) == 1 && (!x->zero_point || product(x->zero_point->shape()) == 1);
   return is_uniform || x->axis == allowed_axis ? x : nullptr;
@@ -195,10 +195,24 @@ Expr conv(const Item& x, const Item& weights, const Window& window, std::int64_t
   return dequantize(sums, reshape(a->scale, {}) * along_axis(b->scale, sums, 1), std::nullopt);
 }
 
+Expr take(const Item& data, Expr indices, int axis) {
+  const Expr whole = data.tensor();
+  const Encoding* table = data.encoding.get();
+  if (table == nullptr || table->block_size == 0 || !is_integer(indices.dtype()) ||
+      whole.builder().known(whole.id()).derivation.is_constant)
+    return take(whole, indices, axis);
+  // An index below the range is left as it is, so that it fails the run.
+  const ir::Operand size = ir::Operand::size(whole.size(axis));
+  const Expr given = cast(indices, DType::I64);
+  const Expr positions = select((given < 0) & (given + size >= 0), given + size, given);
+  const BlockQuantized blocks{table->codes, table->scale, table->zero_point, table->axis, table->block_size};
+  return cast(decode_slices(blocks, positions, axis), whole.dtype());
+}
+
 Item transposed(const Item& matrix) {
   const auto turned = [](Expr x) { return transpose(x, {1, 0}); };
   Item result = turned(matrix.tensor());
-  if (const std::shared_ptr<const Encoding>& x = matrix.encoding)
+  if (const std::shared_ptr<const Encoding>& x = matrix.encoding; x && x->block_size == 0)
     result.encoding =
         std::make_shared<const Encoding>(Encoding{turned(x->codes), x->scale, x->zero_point, 1 - x->axis});
   return result;

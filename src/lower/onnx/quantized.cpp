@@ -46,8 +46,12 @@ Outputs dequantize_linear(const Site& s) {
   const DType dtype = stated_dtype(s, "output_dtype", scale_dtype(s));
   if (is_float(s[0].dtype())) unsupported("dequantising {} is not supported", name_of(s[0].dtype()));
   const Expr scale = cast(s[1], compute_type(dtype));
-  if (const std::int64_t block = s.integer("block_size", 0); block > 0)
-    return cast(decode({s[0], scale, s.optional(2), s.axis(s[0], 1), block}), dtype);
+  if (const std::int64_t block = s.integer("block_size", 0); block > 0) {
+    const Encoding blocks{s[0], scale, s.optional(2), s.axis(s[0], 1), block};
+    Item result = cast(decode({s[0], scale, blocks.zero_point, blocks.axis, block}), dtype);
+    result.encoding = std::make_shared<const Encoding>(blocks);
+    return result;
+  }
   const std::optional<Expr> zero_point = s.has(2) ? std::optional(per_axis(s, s[2])) : std::nullopt;
   const Expr real = dequantize(s[0], per_axis(s, scale), zero_point);
   Item result = cast(real, dtype);

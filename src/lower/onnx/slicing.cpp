@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lower/formulas/padding.h"
+#include "lower/formulas/quantized_products.h"
 #include "lower/onnx/rules.h"
 #include "support/error.h"
 
@@ -216,7 +217,7 @@ Rules slicing_rules() {
   return {
       {"CenterCropPad", center_crop_pad, "axes"},
       {"Concat", [](S s) -> Outputs { return concat(s.tensors(), s.integer("axis")); }, "axis"},
-      {"Gather", [](S s) -> Outputs { return take(s[0], s[1], s.axis(s[0], 0)); }, "axis"},
+      {"Gather", [](S s) -> Outputs { return take(s.item(0), s[1], s.axis(s[0], 0)); }, "axis"},
       {"GatherElements", [](S s) -> Outputs { return gather_from(s, by_elements(s)); }, "axis"},
       {"GatherND", [](S s) -> Outputs { return gather_from(s, by_tuples(s)); }, "batch_dims"},
       {"Pad", pad, "mode pads value"},
