@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <set>
 #include <utility>
 
+#include "runtime/footprint.h"
 #include "runtime/scheduler.h"
 #include "support/error.h"
 
@@ -17,12 +19,24 @@ BlockOrder order_at(const std::map<int, int>& axes, std::size_t position, const 
   return found == axes.end() ? BlockOrder() : BlockOrder::with_outermost(shape, found->second);
 }
 
+/// Returns the slots that anything but a device's kernel reads.
+std::set<Slot> slots_read_on_host(const Program& program) {
+  std::set<Slot> slots(program.body.results.begin(), program.body.results.end());
+  for_each_step(program.body, [&](const Step& step) {
+    if (const auto* launch = step.as<Launch>(); launch != nullptr && launch->device != kHost) return;
+    for (const Slot slot : slots_read_directly(step)) slots.insert(slot);
+  });
+  return slots;
+}
+
 }  // namespace
 
 Executable::Executable(Program program, Devices devices, std::shared_ptr<Store> store)
     : program_(std::move(program)), devices_(std::move(devices)), store_(std::move(store)) {
-  for (const SlotInfo& slot : program_.slots) {
-    constants_.push_back(slot.constant ? store_->cell_of(*slot.constant) : Ref());
+  const std::set<Slot> on_host = slots_read_on_host(program_);
+  for (Slot slot = 0; slot < std::ssize(program_.slots); ++slot) {
+    const std::optional<Tensor>& constant = program_.slots[slot].constant;
+    constants_.push_back(constant ? store_->cell_of(*constant, on_host.contains(slot)) : Ref());
   }
   const std::vector<Slot>& results = program_.body.results;
   for (auto result = results.begin(); result != results.end(); ++result) {

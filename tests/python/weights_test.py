@@ -4,7 +4,6 @@ A session's cap on memory counts the weights of all its variants and the values 
 a cap that has no room for a second form of its weights, and must give what NumPy does.
 """
 
-import copy
 import itertools
 import os
 import unittest
@@ -16,7 +15,7 @@ from quantized_test import Model, assert_near, codes, convolved, floats, int4, p
 
 DEVICES = [os.environ["CLEAVE_TEST_DEVICE"]] if "CLEAVE_TEST_DEVICE" in os.environ else ["cpu", "opencl:0"]
 FLOAT, MICROSOFT = TensorProto.FLOAT, {"domain": "com.microsoft"}
-DEPTH, COLUMNS, BALLAST = 512, 1030, 1 << 20
+DEPTH, COLUMNS = 512, 1030
 
 
 def halves(*shape):
@@ -37,16 +36,10 @@ class HeldOnce(unittest.TestCase):
         stored = sum(len(each.raw_data) for each in m.constants)
         values = sum(x.size * 4 for x in (*m.inputs.values(), *m.wanted.values()))
         self.assertLess(4 * values, stored, "the values would hide a second form")
-        # The CPU compares its memory with the cap only when it makes a large value, so each call there asks for one.
-        loaded = copy.deepcopy(m)
-        ballast = loaded.op("Expand", loaded.input(np.uint8([1])), longs(BALLAST))
-        loaded.wanted[ballast] = None
         for device in DEVICES:
-            extra = [ballast] if device == "cpu" else []
-            cap = int(stored * 1.45) + 2 * values + len(extra) * BALLAST
-            session = cleave.Session(loaded.serialised(), device=device, memory={device: cap})
+            session = cleave.Session(m.serialised(), device=device, memory={device: int(stored * 1.45) + 2 * values})
             for outputs, rows in itertools.product((each or list(m.wanted) for each in calls), (1, None)):
-                got = session.run({name: x[:rows] for name, x in loaded.inputs.items()}, outputs=outputs + extra)
+                got = session.run({name: x[:rows] for name, x in m.inputs.items()}, outputs=outputs)
                 for name in outputs:
                     with self.subTest(name, device=device, rows=rows):
                         wanted = m.wanted[name][:rows]
@@ -110,6 +103,20 @@ class Decodings(HeldOnce):
         for index in (520, -521):
             with self.assertRaisesRegex(cleave.Error, "out of range for an axis of size 520"):
                 session.run({"x0": longs(0, index)})
+
+    def test_only_the_rows_that_are_looked_up_in_an_input_are_decoded(self):
+        for axis, dtype in itertools.product((0, 1), (np.float32, np.float16)):
+            m, shape = Model(), (4096, 250)
+            blocks = [-(-size // 32) if each == axis else size for each, size in enumerate(shape)]
+            w, steps, zeros = codes(np.int8, *shape), scales(*blocks).astype(dtype), codes(np.int8, *blocks)
+            real = (wide(w) - repeated(zeros, 32, axis, shape[axis])) * repeated(steps, 32, axis, shape[axis])
+            self.look_up(m, m.op("DequantizeLinear", m.input(w), steps, zeros, axis=axis, block_size=32), real)
+            session = cleave.Session(m.serialised(), memory={"cpu": 2 * w.size})
+            for name, got in session.run(m.inputs).items():
+                np.testing.assert_array_equal(got, m.wanted[name].astype(dtype))
+            for index in (4096, -4097):
+                with self.assertRaisesRegex(cleave.Error, "out of range"):
+                    session.run({"x0": w, "x1": longs(index)})
 
     def test_int4_that_is_not_in_blocks(self):
         for shape in ((DEPTH, COLUMNS), (DEPTH + 1, COLUMNS + 1)):
@@ -246,6 +253,14 @@ class Forms(HeldOnce):
         m.wanted[m.op("Transpose", m.op("MatMul", w, m.op("Transpose", m.input(x))))] = x @ w.T.astype(float)
         self.check(m)
 
+    def test_a_weight_that_only_a_device_reads_does_not_count_on_the_cpu(self):
+        m = Model()
+        w = floats(DEPTH, COLUMNS)
+        self.multiply(m, w, w, rows=64)
+        session = cleave.Session(m.serialised(), device=DEVICES[-1], memory={"cpu": w.nbytes // 2})
+        for name, got in session.run(m.inputs).items():
+            assert_near(got, m.wanted[name])
+
     def test_products_along_both_axes(self):
         m = Model()
         w = floats(DEPTH, COLUMNS)
@@ -253,6 +268,15 @@ class Forms(HeldOnce):
         self.multiply(m, name, w, rows=40)
         self.multiply(m, m.op("Transpose", name), w.T, rows=40)
         self.in_either_order(m)
+
+    def test_a_few_rows_meet_a_few_columns_that_are_not_packed(self):
+        for columns, depth in itertools.product((3, 5, 7), (700, 703)):
+            m = Model()
+            w = halves(columns, depth)
+            table = m.op("Cast", w, to=FLOAT)
+            self.multiply(m, m.op("Transpose", table), w.T, rows=2)
+            self.multiply(m, table, w, rows=2)
+            m.check(self, assert_near, [("cpu", "", True)])
 
     def test_a_table_that_is_looked_up_and_multiplied_with(self):
         m = Model()

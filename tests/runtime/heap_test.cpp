@@ -77,5 +77,14 @@ TEST(Heap, TheLimitCountsTheWeightsAndTheLiveBlocks) {
   EXPECT_NE(heap.allocate(6 * kMiB), nullptr);
 }
 
+TEST(Heap, WeightsOverTheLimitFailACallThatAllocatesNothing) {
+  Heap heap(10 * kMiB);
+  heap.charge(11 * kMiB);
+  EXPECT_TRUE(
+      mentions(failure_of(ErrorKind::RunFailed, [&] { const Heap::Call call(heap); }), {"weights take 11"}));
+  heap.charge(10 * kMiB);
+  EXPECT_NO_THROW(Heap::Call{heap});
+}
+
 }  // namespace
 }  // namespace cleave::runtime

@@ -102,6 +102,10 @@ class Heap::Chunk {
 
 Heap::Call::Call(Heap& heap) : heap_(heap) {
   const std::lock_guard guard(heap_.mutex_);
+  if (heap_.weight_bytes_ > heap_.limit_) {
+    fail_run("out of memory: --memory allows {} on cpu, but the weights take {}", format_bytes(heap_.limit_),
+             format_bytes(heap_.weight_bytes_));
+  }
   ++heap_.running_calls_;
 }
 

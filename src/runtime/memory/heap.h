@@ -16,7 +16,7 @@ namespace cleave::runtime {
 /// thread may use the heap.
 class Heap {
  public:
-  /// A call holds one of these while it runs.
+  /// A call holds one of these while it runs. It fails the run if the weights alone are over the limit.
   class Call {
    public:
     explicit Call(Heap& heap);

@@ -15,13 +15,13 @@ namespace cleave::runtime {
 /// and the heap of their calls. Any thread may use it.
 class Store {
  public:
-  /// The constants and the heap may together take `host_limit` bytes.
+  /// The heap and the constants that the host reads may together take `host_limit` bytes.
   explicit Store(std::int64_t host_limit = INT64_MAX) : heap_(std::make_shared<Heap>(host_limit)) {}
 
   const std::shared_ptr<Heap>& heap() const { return heap_; }
 
   /// Returns the constant's cell, which holds its copies on the devices. The store must outlive the result.
-  Ref cell_of(const Tensor& constant);
+  Ref cell_of(const Tensor& constant, bool host_reads);
   /// Drops the constants whose cells nothing else holds.
   void drop_unused();
 
@@ -29,6 +29,7 @@ class Store {
   struct Entry {
     Tensor constant;
     Ref cell;
+    std::int64_t charged_bytes = 0;
   };
 
   std::shared_ptr<Heap> heap_;
