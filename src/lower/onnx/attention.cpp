@@ -107,7 +107,8 @@ Outputs linear_attention(const Site& s) {
       value = at(input(5, s[5].size(-1)), 2, t) *
               (value - contract(at(keys, 2, t), {0, 1, 3}, state, {0, 1, 3, 2}, 3));
     }
-    state = state + (unsqueeze(at(keys, 2, t), 3) * unsqueeze(value, 2));
+    // Sizes that broadcasting decides in the body would be lost if the sequence is empty.
+    state = conform(state + (unsqueeze(at(keys, 2, t), 3) * unsqueeze(value, 2)), shape, "the next state");
     const Expr output = merge_axes(contract(at(queries, 3, t), {0, 1, 2, 4}, state, {0, 1, 4, 3}, 4), 1, 3);
     return ir::Step{.state = {state}, .stacked = s.wants(2) ? Exprs{output, state} : Exprs{output}};
   });
