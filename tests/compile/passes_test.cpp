@@ -77,6 +77,16 @@ TEST(Fusion, WorkIsNotRepeatedForEachRowOfABroadcast) {
   EXPECT_EQ(kernel_count(sketch), 2);
 }
 
+TEST(Fusion, CheapWorkJoinsAReaderThatMayBroadcastIt) {
+  for (const Extents& sizes : {Extents{30, 30, 30}, {1, 1, 30}, {30, 1, 1}, {1, 1, 0}}) {
+    Sketch sketch(sizes);
+    const Expr first = sketch.input({4, Symbol{0}}) + sketch.input({4, Symbol{1}});
+    sketch.finish({first * sketch.input({4, Symbol{2}})});
+    // Two kernels work out the sizes to which the inputs broadcast.
+    EXPECT_EQ(kernel_count(sketch), 3) << to_string(sizes);
+  }
+}
+
 TEST(Fusion, ALongChainIsCutIntoKernelsOfBoundedSize) {
   Sketch sketch;
   Expr x = sketch.input({8});

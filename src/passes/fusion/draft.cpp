@@ -95,6 +95,17 @@ Draft::Nesting Draft::nesting_of(const Position& position) const {
 Dim Draft::visits(const Position& position) const { return nesting_of(position).visits; }
 Dim Draft::points() const { return innermost_.visits; }
 
+Dim Draft::size_unless_broadcast(const Position& position, Shape shape) const {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    for (const auto& [index, loop] : loops_) {
+      const Dim step = position[axis].coefficient(index).value_or(0);
+      if (!step.is_constant() && is_nonnegative(step) && position[axis] == step * index)
+        shape[axis] = loop.extent;
+    }
+  }
+  return cleave::product(shape);
+}
+
 Dim Draft::places(const Position& position) const {
   Dim count = 1;
   for (const auto& [index, loop] : loops_) {

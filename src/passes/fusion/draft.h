@@ -52,6 +52,8 @@ class Draft {
 
   /// How often an expression at `position` is computed, if it stands in the outermost loop that can hold it.
   Dim visits(const Position& position) const;
+  /// How many elements a value of this shape has, if each axis that `position` may broadcast turns out whole.
+  Dim size_unless_broadcast(const Position& position, Shape shape) const;
   /// How many points the loops that `position` mentions have.
   Dim places(const Position& position) const;
   Dim points() const;

@@ -341,8 +341,13 @@ class Fuser {
     const ValueId result = instruction.results[0];
     const Group& group = *read.group;
     const Draft& draft = group.draft;
+    // An open size is seldom broadcast, and cheap arithmetic loses little if it is.
+    const Dim elements =
+        repeats_allowed(instruction) > 1 && !is_nonnegative(size(result) - draft.visits(read.position))
+            ? draft.size_unless_broadcast(read.position, shape(result))
+            : size(result);
     if (group.block != block_ || group.device != instruction.device || read.fetch == Fetch::Load ||
-        draft.size() > kMostExprs || !is_nonnegative(size(result) - draft.visits(read.position))) {
+        draft.size() > kMostExprs || !is_nonnegative(elements - draft.visits(read.position))) {
       return false;
     }
     // Every index is checked, so a Gather joins only a kernel that reads all of it.
