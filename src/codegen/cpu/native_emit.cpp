@@ -34,6 +34,7 @@ class NativeEmitter {
     emit_work(control, name + "_work");
     code_.begin_function(name, kNativeParameters);
     std::vector<Val> sizes;
+    sizes.reserve(call_.read_symbols.size());
     for (const Symbol symbol : call_.read_symbols)
       sizes.push_back(code_.load(symbol_table(), code_.integer(symbol.id)));
     code_.end_function(code_.forward_to(name + "_work", sizes));
