@@ -300,7 +300,10 @@ std::optional<Tiling> schedule_tiles(const Kernel& kernel, Constants constants, 
   choose_tile(kernel, target, tiling);
   choose_block(kernel, *product, target, tiling);
   if (!tiling.gathers) return tiling;
-  if (!tiling.copies_panels && !tiling.dots) return std::nullopt;
+  // Columns that do not fill a vector, such as the heads that share a cache, are better summed along their
+  // terms, which lie side by side.
+  const bool is_narrow = tiling.lanes * size_of(kernel.exprs[kernel.product].type) < target.vector_bytes;
+  if (!tiling.dots && (!tiling.copies_panels || is_narrow)) return std::nullopt;
   if (tiling.row_axes.size() == 1 && !tiling.row_axes[0].extent.is_constant())
     tiling.few_rows = tiling.dots ? 1 : tiling.rows;
   return tiling;
