@@ -121,6 +121,17 @@ TEST(Attention, ThePrimitiveMeansWhatItWasFormedFrom) {
   EXPECT_EQ(interpret(formed, sketch.inputs), interpret(sketch.function, sketch.inputs));
 }
 
+TEST(Attention, ThreeHeadsThatShareACacheAreTooFewForATile) {
+  Sketch sketch({100});
+  const Expr keys = concat({sketch.input({Symbol{0}, 64}), sketch.input({1, 64})}, 0);
+  sketch.finish({keys, contract(sketch.input({3, 64}), {0, 2}, keys, {1, 2}, 2)});
+  sketch.function.carried = {{0, 0}};
+  const runtime::Program program = sketch.program();
+  const auto sums_plainly = [](const auto& kernel) { return kernel.note.loops == "? x 3, sum over 64"; };
+  EXPECT_EQ(std::ranges::count_if(program.host_kernels, sums_plainly), 1);
+  EXPECT_TRUE(sketch.matches_interpreter());
+}
+
 TEST(OnlineSoftmax, HeadsThatShareTheirKeysTakeThemInPieces) {
   for (const DType dtype : {DType::F32, DType::F64}) {
     Sketch sketch;
