@@ -208,6 +208,20 @@ TEST(OnlineSoftmax, ExtremeScoresInAnyPieceGiveWhatWholeRowsDo) {
   }
 }
 
+TEST(OnlineSoftmax, ClearedWeightsDoNotHideAValueThatIsNaN) {
+  Sketch sketch;
+  const Expr bias = sketch.input(extreme_biases(1152));
+  lower::Attention attention = attention_of(sketch, 8, 8, bias.size(0), bias.size(1));
+  attention.bias = bias;
+  const Expr weights = lower::softmax(lower::attend(attention).masked, {2});
+  const Expr values =
+      attention.values + sketch.input(Tensor::from_doubles(DType::F32, {5}, {0, NAN, 0, 0, 0}));
+  sketch.finish(
+      {contract(select(~is_equal(weights, weights), 0.0, weights), {0, 1, 3}, values, {0, 3, 2}, 3)});
+  EXPECT_TRUE(takes_keys_in_pieces(sketch));
+  EXPECT_TRUE(sketch.matches_interpreter(1e-5));
+}
+
 TEST(OnlineSoftmax, AWindowOfKeysMayLieInOnePiece) {
   Sketch sketch({900});
   lower::Attention attention = attention_of(sketch, 1, 1, Symbol{0}, Symbol{0});

@@ -35,7 +35,7 @@ class OnlineWriter {
     ValueId largest = reduce(ir::ReduceOp::Max, scores);
     if (before) largest = map(ScalarOp::Max, before->largest, largest);
     const ValueId shift = finite(largest);
-    const ValueId powers = exp_of_difference(scores, along_last(shift, scores));
+    const ValueId powers = cleared(exp_of_difference(scores, along_last(shift, scores)));
     const ValueId total = reduce(ir::ReduceOp::Sum, powers);
 
     Instruction product = parts_.with_values();
@@ -51,7 +51,7 @@ class OnlineWriter {
       return {largest, total, sums};
     }
 
-    const ValueId decay = exp_of_difference(finite(before->largest), shift);
+    const ValueId decay = cleared(exp_of_difference(finite(before->largest), shift));
     const ValueId all = map(ScalarOp::Add, map(ScalarOp::Mul, before->total, decay), total);
     into_.push_back(std::move(product));
     return {largest, all,
@@ -63,14 +63,7 @@ class OnlineWriter {
     writer_.provide(softmax_.largest, rows_, running.largest);
     const ValueId change = exp_of_difference(finite(running.largest), of_each_row(softmax_.shift));
     writer_.provide(softmax_.total, rows_, map(ScalarOp::Mul, running.total, change));
-    ValueId factor = map(softmax_.scaling, change, of_each_row(softmax_.factor));
-    if (softmax_.clears_nans) {
-      const ValueId is_number =
-          append(ir::Map{ScalarOp::Equal}, {factor, factor}, {DType::Bool, type(factor).shape});
-      const ValueId scaled = map(ScalarOp::Mul, running.sums, along_last(factor, running.sums));
-      return append(ir::Map{ScalarOp::Select}, {along_last(is_number, scaled), scaled, filled(scaled, 0)},
-                    type(scaled));
-    }
+    ValueId factor = cleared(map(softmax_.scaling, change, of_each_row(softmax_.factor)));
     // With no keys the factor is NaN, but no weight has it.
     if (const Dim keys = type(softmax_.scores).shape.back(); !is_nonnegative(keys - 1)) {
       const ValueId count = append_instruction(function_, into_, ir::Dims{{keys}}, {}, {DType::I64, {}});
@@ -113,6 +106,15 @@ class OnlineWriter {
     const DType dtype = type(like).dtype;
     const ValueId scalar = append(ir::Constant{Tensor::from_doubles(dtype, {}, {number})}, {}, {dtype, {}});
     return append(ir::View{}, {scalar}, type(like));
+  }
+
+  /// Where the model clears NaN weights, their row's sums must stay finite unless a value is not. Its factor
+  /// of zero then gives what zero weights would.
+  ValueId cleared(ValueId value) {
+    if (!softmax_.clears_nans) return value;
+    const ValueId is_number =
+        append(ir::Map{ScalarOp::Equal}, {value, value}, {DType::Bool, type(value).shape});
+    return append(ir::Map{ScalarOp::Select}, {is_number, value, filled(value, 0)}, type(value));
   }
 
   /// While a query has seen only masked keys, this keeps minus infinity from being subtracted from itself.
