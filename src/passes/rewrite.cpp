@@ -22,6 +22,14 @@ ValueId append_instruction(ir::Function& function, Instructions& into, ir::Op op
   return into.back().results[0];
 }
 
+ValueId append_like(ir::Function& function, Instructions& into, const ir::Instruction& like, ir::Op op,
+                    std::vector<ValueId> operands, ir::Type type) {
+  append_instruction(function, into, std::move(op), std::move(operands), std::move(type));
+  into.back().origin = like.origin;
+  into.back().device = like.device;
+  return into.back().results[0];
+}
+
 ir::View identity_view(int rank) {
   ir::View view{std::vector<ir::Coordinate>(rank, {0, Shape(rank)})};
   for (int axis = 0; axis < rank; ++axis) view.coordinates[axis].steps[axis] = 1;

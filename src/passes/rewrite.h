@@ -22,6 +22,10 @@ ir::ValueId add_value(ir::Function& function, ir::ValueId like, Shape shape);
 ir::ValueId append_instruction(ir::Function& function, Instructions& into, ir::Op op,
                                std::vector<ir::ValueId> operands, ir::Type type);
 
+/// Does the same with the origin and the device of `like`.
+ir::ValueId append_like(ir::Function& function, Instructions& into, const ir::Instruction& like, ir::Op op,
+                        std::vector<ir::ValueId> operands, ir::Type type);
+
 /// Reads each axis of a value of this rank as it is.
 ir::View identity_view(int rank);
 

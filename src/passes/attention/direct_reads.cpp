@@ -147,11 +147,8 @@ class DirectReader {
   void rewrite(Instruction product, const Source& source, Instructions& into) {
     const ValueId result = product.results[0];
     const auto append = [&](ir::Op op, std::vector<ValueId> operands, Shape sizes) {
-      append_instruction(function_, into, std::move(op), std::move(operands),
+      return append_like(function_, into, product, std::move(op), std::move(operands),
                          {function_.type(result).dtype, std::move(sizes)});
-      into.back().origin = product.origin;
-      into.back().device = product.device;
-      return into.back().results[0];
     };
     ValueId& queries = product.operands[0];
     if (source.scale) {

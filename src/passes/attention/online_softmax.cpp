@@ -86,9 +86,8 @@ class OnlineWriter {
   }
 
   ValueId append(ir::Op op, std::vector<ValueId> operands, ir::Type result) {
-    append_instruction(function_, into_, std::move(op), std::move(operands), std::move(result));
-    into_.back().origin = parts_.maker_of(softmax_.total)->origin;
-    return into_.back().results[0];
+    return append_like(function_, into_, *parts_.maker_of(softmax_.total), std::move(op), std::move(operands),
+                       std::move(result));
   }
 
   ValueId map(ScalarOp op, ValueId a, ValueId b) { return append(ir::Map{op}, {a, b}, type(a)); }

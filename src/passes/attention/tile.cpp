@@ -176,17 +176,9 @@ class AttentionTiler {
     std::rotate(by_tile.begin(), by_tile.begin() + 1, by_tile.begin() + axis + 1);
     Shape stacked = result.shape;
     stacked[axis] = blocks.count * blocks.size;
-    const ValueId moved = append_like(last, by_head, {stack}, {result.dtype, by_tile}, into);
-    drop_repeats(blocks, append_like(last, ir::Reshape{}, {moved}, {result.dtype, stacked}, into), last,
-                 into);
-  }
-
-  ValueId append_like(const Instruction& like, ir::Op op, std::vector<ValueId> operands, ir::Type type,
-                      Instructions& into) {
-    append_instruction(function_, into, std::move(op), std::move(operands), std::move(type));
-    into.back().origin = like.origin;
-    into.back().device = like.device;
-    return into.back().results[0];
+    const ValueId moved = append_like(function_, into, last, by_head, {stack}, {result.dtype, by_tile});
+    drop_repeats(blocks, append_like(function_, into, last, ir::Reshape{}, {moved}, {result.dtype, stacked}),
+                 last, into);
   }
 
   /// Every block reads all of its head's keys and values. This has it read them from a copy in which each
@@ -209,15 +201,14 @@ class AttentionTiler {
       row = symbol_for(((2 * floor_div(ceil_div(row, line), 2)) + 1) * line, into);
 
     const ValueId zero =
-        append_like(attention, ir::Constant{Tensor(type.dtype, {})}, {}, {type.dtype, {}}, into);
-    const ValueId copy =
-        append_like(attention, ir::Pad{Shape(padded.size())}, {factor, zero}, {type.dtype, padded}, into);
+        append_like(function_, into, attention, ir::Constant{Tensor(type.dtype, {})}, {}, {type.dtype, {}});
+    const ValueId copy = append_like(function_, into, attention, ir::Pad{Shape(padded.size())},
+                                     {factor, zero}, {type.dtype, padded});
     factor = append_slice(function_, into, copy, order.back(), 0, type.shape[order.back()]);
     orders_[copy] = std::move(order);
   }
 
-  /// Binds a symbol to the size, unless an earlier layer has. Layers that share their symbols share their
-  /// code.
+  /// Binds a symbol to the size, unless an earlier layer has.
   Dim symbol_for(const Dim& size, Instructions& into) {
     if (size.is_constant()) return size;
     const auto binds_it = [&](const Instruction& first, const Instruction& second) {
@@ -235,7 +226,8 @@ class AttentionTiler {
   /// Defines the result of `last` as `joined` without the queries that the last block repeats.
   void drop_repeats(const Blocks& blocks, ValueId joined, const Instruction& last, Instructions& into) {
     const auto append = [&](ir::Op op, std::vector<ValueId> operands, DType dtype = DType::I64) {
-      return append_like(last, std::move(op), std::move(operands), {dtype, {blocks.queries}}, into);
+      return append_like(function_, into, last, std::move(op), std::move(operands),
+                         {dtype, {blocks.queries}});
     };
     const auto each = [&](const Dim& size) {
       return append(ir::View{},
@@ -254,7 +246,8 @@ class AttentionTiler {
     spread.coordinates[0].steps[axis] = 1;
     ir::Gather gather{row_major(static_cast<int>(result.size()))};
     gather.axes[axis] = ir::kIndexed;
-    const ValueId indices = append_like(last, std::move(spread), {rows}, {DType::I64, result}, into);
+    const ValueId indices =
+        append_like(function_, into, last, std::move(spread), {rows}, {DType::I64, result});
     into.push_back({std::move(gather), {joined, indices}, last.results, {}, {}, last.origin, last.device});
   }
 
