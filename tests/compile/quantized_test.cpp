@@ -84,6 +84,17 @@ TEST(IntegerProducts, UseEachTargetsDotInstructions) {
   }
 }
 
+TEST(Tiles, OfThreeVectorsStayInVectorsAcrossTheBranchesOfTheirTail) {
+  Sketch sketch;
+  // A sine has a branch for large angles.
+  sketch.finish({map(ScalarOp::Sin, {matmul(sketch.input({8, 16}), sketch.weights({16, 24}))}) *
+                 sketch.input({8, 24})});
+  const std::string assembly = assembly_for(sketch, "x86_64-linux-gnu", "haswell");
+  EXPECT_TRUE(mentions(assembly, {"sinf"}));
+  EXPECT_EQ(assembly.find("vinsertps"), std::string::npos);
+  EXPECT_TRUE(sketch.matches_interpreter(1e-6));
+}
+
 TEST(IntegerProducts, SumPairsIn16BitsOnlyIfTheWeightsCannotSaturateThem) {
   // 2 * 255 * 64 is 32,640, and 2 * 255 * 65 is 33,150.
   for (const std::int64_t limit : {64, 65}) {

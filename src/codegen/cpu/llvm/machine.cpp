@@ -19,6 +19,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "codegen/cpu/llvm/pad_vectors.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -78,6 +79,7 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   if (llvm::Error error = builder.parsePassPipeline(passes, kPasses))
     bug("{}", llvm::toString(std::move(error)));
   passes.run(module, modules);
+  std::ranges::for_each(module, pad_vectors);
 }
 
 std::string machine_code_of(llvm::Module& module, llvm::TargetMachine& machine, Output output) {
