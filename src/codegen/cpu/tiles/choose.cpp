@@ -203,6 +203,21 @@ void choose_tile(const Kernel& kernel, const Target& target, Tiling& tiling) {
   choose_rows(kernel, target, tiling);
 }
 
+void set_block_tiles(const Kernel& kernel, std::int64_t most, Tiling& tiling) {
+  const std::optional<std::int64_t> tiles = count_tiles(kernel, tiling).tiles.constant();
+  tiling.block_tiles = tiles ? ceil_quotient(*tiles, ceil_quotient(*tiles, most)) : most;
+}
+
+/// The terms of a panel that is not packed lie far apart, as those of attention's keys do, so no prefetcher
+/// follows them. If they are few, the panel stays in the first cache for as many rows as fit beside it.
+void block_short_panels(const Kernel& kernel, std::int64_t depth, const Target& target, Tiling& tiling) {
+  if (!tiling.packed.empty() || tiling.row_axes.empty()) return;
+  const std::int64_t line_bytes = depth * size_of(kernel.exprs[tiling.sum].type);
+  const std::int64_t lines = target.processor.l1_cache_bytes / std::max<std::int64_t>(line_bytes, 1);
+  if (lines > tiling.width() + tiling.rows)
+    set_block_tiles(kernel, (lines - tiling.width()) / tiling.rows, tiling);
+}
+
 /// If the vectors all fit in cache, each tile of rows goes through every panel, and its results are written
 /// in order. If not, each panel is fetched once for as many rows as fit, and so it is if it must be decoded.
 void choose_block(const Kernel& kernel, const kernel::Product& product, const Target& target,
@@ -220,7 +235,7 @@ void choose_block(const Kernel& kernel, const kernel::Product& product, const Ta
   const bool decodes = !tiling.dots && product.blocks.empty() &&
                        (tiling.vectors.value != tiling.vectors.load || tiling.halved || tiling.gathers);
   const bool fits = depth * columns * bytes_in(tiling.vectors) <= cache_budget;
-  if (fits && !decodes) return;
+  if (fits && !decodes) return block_short_panels(kernel, depth, target, tiling);
   tiling.prefetches = !tiling.packed.empty() && !fits;
   if (tiling.row_axes.empty()) return;
   // The windows of a convolution overlap, so a row adds less than its depth.
@@ -230,10 +245,9 @@ void choose_block(const Kernel& kernel, const kernel::Product& product, const Ta
   // Each block decodes its panels again, so a long decoding needs more tiles to repay it.
   const std::int64_t fewest =
       std::max<std::int64_t>(std::ssize(kernel::parts_of(kernel, tiling.vectors.value)) / 2, 8);
-  const std::int64_t most =
-      std::max(cache_budget / 2 / std::max<std::int64_t>(row_bytes * tiling.rows, 1), fewest);
-  const std::optional<std::int64_t> tiles = count_tiles(kernel, tiling).tiles.constant();
-  tiling.block_tiles = tiles ? ceil_quotient(*tiles, ceil_quotient(*tiles, most)) : most;
+  set_block_tiles(kernel,
+                  std::max(cache_budget / 2 / std::max<std::int64_t>(row_bytes * tiling.rows, 1), fewest),
+                  tiling);
   tiling.copies_panels = !tiling.dots && (tiling.packed.empty() || decodes) && tiling.block_tiles >= 4 &&
                          terms.is_constant() &&
                          depth * tiling.width() * size_of(kernel.exprs[product.sum].type) <= cache_budget;
