@@ -17,13 +17,13 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 /// The largest error over floats of every size and both signs, in units of the true value's last place.
-double worst_error(ScalarOp op, double (*truth)(double),
+double worst_error(FunctionRef<Expr(Expr)> function, double (*truth)(double),
                    const codegen::cpu::Target& target = codegen::cpu::host_target()) {
   std::vector<double> inputs{0, -0.0, kInfinity, -kInfinity, kNan, 88.72, 88.73};
   for (std::uint64_t bits = 1; bits < std::uint64_t{1} << 32; bits += 9973)
     inputs.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
   Sketch sketch;
-  sketch.finish({map(op, {sketch.input(vector_of(DType::F32, inputs))})});
+  sketch.finish({function(sketch.input(vector_of(DType::F32, inputs)))});
   const std::vector<double> actual = sketch.run(target)[0].to_doubles();
 
   double worst = 0;
@@ -38,8 +38,14 @@ double worst_error(ScalarOp op, double (*truth)(double),
   return worst;
 }
 
+double worst_error(ScalarOp op, double (*truth)(double),
+                   const codegen::cpu::Target& target = codegen::cpu::host_target()) {
+  return worst_error([&](Expr x) { return map(op, {x}); }, truth, target);
+}
+
+constexpr double kStated = 8;
+
 TEST(Arithmetic, FunctionsAreWithinTheirStatedError) {
-  constexpr double kStated = 8;
   EXPECT_LE(worst_error(ScalarOp::Exp, std::exp), kStated);
   codegen::cpu::Target plain = codegen::cpu::host_target();
   plain.has_scalef = false;
@@ -50,6 +56,18 @@ TEST(Arithmetic, FunctionsAreWithinTheirStatedError) {
   EXPECT_LE(worst_error(ScalarOp::Sin, std::sin), kStated);
   EXPECT_LE(worst_error(ScalarOp::Cos, std::cos), kStated);
   EXPECT_LE(worst_error(ScalarOp::Sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }), kStated);
+}
+
+TEST(Arithmetic, ShortFormsAreWithinTheSameError) {
+  EXPECT_LE(worst_error([](Expr x) { return exp(-abs(x)); }, [](double x) { return std::exp(-std::abs(x)); }),
+            kStated);
+  EXPECT_LE(worst_error([](Expr x) { return map(ScalarOp::Erf, {x / 1.40625}); },
+                        [](double x) { return std::erf(x / 1.40625); }),
+            kStated);
+  // This divisor's reciprocal is too large for a float32.
+  EXPECT_LE(worst_error([](Expr x) { return map(ScalarOp::Erf, {x / 0x3p-135}); },
+                        [](double x) { return std::erf(x / 0x3p-135); }),
+            kStated);
 }
 
 class EveryType : public testing::TestWithParam<DType> {

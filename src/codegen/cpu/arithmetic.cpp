@@ -1,6 +1,7 @@
 #include "codegen/cpu/arithmetic.h"
 
 #include <array>
+#include <cmath>
 #include <initializer_list>
 #include <limits>
 #include <numbers>
@@ -57,15 +58,17 @@ Reduced reduce_by_ln2(Val x, int bias) {
 Val power_of_two(Val exponent) { return float_from(exponent << exponent.like(kFractionBits)); }
 
 /// `(exp(r) - 1) / r` for |r| up to ln 2 / 2: a minimax fit with a relative error of 4.6e-7.
-Val expm1_ratio(Val r) {
-  return polynomial(r,
-                    {1, 0.4999940097332001, 0.16666831076145172, 0.04187297448515892, 0.00833808071911335});
+Val expm1_ratio(Val r, double scale = 1) {
+  return polynomial(r, {1, 0.4999940097332001, 0.16666831076145172, 0.04187297448515892, 0.00833808071911335},
+                    scale);
 }
 
+/// Beyond this magnitude, `exp` gives 0 or infinity.
+constexpr double kLargestLogarithm = 105;
+
 Val exp(Val x) {
-  constexpr double kBound = 150;
-  const auto [n, exponent, r] =
-      reduce_by_ln2(smaller(x.like(kBound), larger(x.like(-kBound), x)), 2 * kExponentBias);
+  const auto [n, exponent, r] = reduce_by_ln2(
+      smaller(x.like(kLargestLogarithm), larger(x.like(-kLargestLogarithm), x)), 2 * kExponentBias);
   const Val series = multiply_add(expm1_ratio(r), r, x.like(1));
   if (const std::optional<Val> scaled = x.code->scale(series, n)) return *scaled;
   // The power of two is applied in two halves. Each is a normal number, so only the last product rounds to a
@@ -150,7 +153,7 @@ Val transcendental(ScalarOp op, std::span<const Val> operands) {
   const Val x = operands[0];
   if (op == ScalarOp::Sigmoid) {
     // `exp(-x)` would overflow where the result is still a subnormal number.
-    const Val small = transcendental(ScalarOp::Exp, std::array{-magnitude(x)});
+    const Val small = exp_of_nonpositive(-magnitude(x));
     return select(x < x.like(0), small, x.like(1)) / (x.like(1) + small);
   }
   if (x.type == DType::F64) return x.code->call(std::string(name_of(op)), operands);
@@ -190,6 +193,15 @@ Val shift(ScalarOp op, Val a, Val count) {
 }
 
 }  // namespace
+
+Val exp_of_nonpositive(Val x) {
+  if (x.type != DType::F32) return transcendental(ScalarOp::Exp, std::array{x});
+  // The series is this many powers of two too small, so that the power which makes up for it is normal.
+  constexpr int kShift = 32;
+  const double scale = std::exp2(-kShift);
+  const auto [n, exponent, r] = reduce_by_ln2(larger(x.like(-kLargestLogarithm), x), kExponentBias + kShift);
+  return multiply_add(expm1_ratio(r, scale), r, x.like(scale)) * power_of_two(exponent);
+}
 
 Val compute(ScalarOp op, std::span<const Val> operands) {
   const Val a = operands[0];

@@ -48,6 +48,28 @@ std::optional<ExprId> integral_source_of_byte(const kernel::Kernel& kernel, Expr
                                                                                 : std::nullopt;
 }
 
+/// Returns the operands of an expression that applies `op`, and otherwise none.
+std::span<const ExprId> operands_if(const kernel::Kernel& kernel, ExprId id, ScalarOp op) {
+  const auto* apply = kernel.exprs[id].as<kernel::Apply>();
+  return apply != nullptr && apply->op == op ? std::span(apply->operands) : std::span<const ExprId>();
+}
+
+bool is_negated_magnitude(const kernel::Kernel& kernel, ExprId id) {
+  const auto negated = operands_if(kernel, id, ScalarOp::Neg);
+  return !negated.empty() && !operands_if(kernel, negated[0], ScalarOp::Abs).empty();
+}
+
+/// Gives a quotient by a float32 constant as a product, which may differ by one unit in the last place.
+std::optional<Val> by_reciprocal(const kernel::Kernel& kernel, ExprId id, const Scope& scope) {
+  const auto terms = operands_if(kernel, id, ScalarOp::Div);
+  const auto* divisor = terms.empty() ? nullptr : kernel.exprs[terms[1]].as<kernel::Literal>();
+  if (divisor == nullptr || kernel.exprs[id].type != DType::F32 ||
+      !std::isnormal(static_cast<float>(1 / divisor->real)))
+    return std::nullopt;
+  const Val dividend = scope.values[terms[0]];
+  return dividend ? std::optional(dividend * dividend.like(1 / divisor->real)) : std::nullopt;
+}
+
 }  // namespace
 
 Val evaluate(Code& code, const Dim& dim, std::span<const Val> symbols) {
@@ -189,6 +211,11 @@ Val Evaluator::apply(const kernel::Apply& apply, DType type, Scope& scope) {
     return steps ? smaller(larger(steps, steps.like(0)), steps.like(UINT8_MAX))
                  : code_.cast(operands[0], type);
   }
+  if (apply.op == ScalarOp::Exp && is_negated_magnitude(kernel_, apply.operands[0]))
+    return exp_of_nonpositive(operands[0]);
+  // GELU divides by the square root of 2, and erf does not magnify an error.
+  if (apply.op == ScalarOp::Erf)
+    operands[0] = by_reciprocal(kernel_, apply.operands[0], scope).value_or(operands[0]);
   if (apply.fault >= 0) report(apply.fault, equal(operands[1], operands[1].like(0)));
   return compute(apply.op, operands);
 }

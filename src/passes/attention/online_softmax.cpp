@@ -35,7 +35,9 @@ class OnlineWriter {
     ValueId largest = reduce(ir::ReduceOp::Max, scores);
     if (before) largest = map(ScalarOp::Max, before->largest, largest);
     const ValueId shift = finite(largest);
-    const ValueId powers = cleared(exp_of_difference(scores, along_last(shift, scores)));
+    // No score is above the shift. Taking `-|d|` for their difference says so, and makes `exp` cheaper.
+    const ValueId distance = map(ScalarOp::Abs, map(ScalarOp::Sub, scores, along_last(shift, scores)));
+    const ValueId powers = cleared(map(ScalarOp::Exp, map(ScalarOp::Neg, distance)));
     const ValueId total = reduce(ir::ReduceOp::Sum, powers);
 
     Instruction product = parts_.with_values();
@@ -90,10 +92,9 @@ class OnlineWriter {
                        std::move(result));
   }
 
+  ValueId map(ScalarOp op, ValueId a) { return append(ir::Map{op}, {a}, type(a)); }
   ValueId map(ScalarOp op, ValueId a, ValueId b) { return append(ir::Map{op}, {a, b}, type(a)); }
-  ValueId exp_of_difference(ValueId a, ValueId b) {
-    return append(ir::Map{ScalarOp::Exp}, {map(ScalarOp::Sub, a, b)}, type(a));
-  }
+  ValueId exp_of_difference(ValueId a, ValueId b) { return map(ScalarOp::Exp, map(ScalarOp::Sub, a, b)); }
 
   ValueId reduce(ir::ReduceOp op, ValueId value) {
     ir::Type rows = type(value);
