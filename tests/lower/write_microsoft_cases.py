@@ -304,6 +304,24 @@ def qlinear(name: str) -> Draw:
     return node(op, operand(*shape) + result, attributes)
 
 
+def qlinear_conv() -> Draw:
+    dtype, kernel, groups = byte_type(), sizes(between(1, 2), 1, 3), between(1, 3)
+    channels, outputs, image = between(1, 4), groups * between(1, 4), sizes(len(kernel), 4, 7)
+    attributes = padding(kernel, ["VALID"]) | {"group": groups, "channels_last": pick([1, 1, 0])}
+    shape = [*image, groups * channels] if attributes["channels_last"] else [groups * channels, *image]
+    inputs = [codes(dtype, between(1, 2), *shape), scales(), codes(dtype),
+              codes(np.int8, outputs, channels, *kernel), scales(*pick([(), (outputs,)])), np.zeros((), np.int8),
+              scales() * 3, codes(dtype), maybe(int32s(-999, 999, outputs))]
+    return node("QLinearConv", inputs, attributes | some(strides=[sizes(len(kernel), 1, 2)]))
+
+
+def nhwc_max_pool() -> Draw:
+    kernel = sizes(between(1, 2), 1, 3)
+    attributes = padding(kernel, ["VALID"]) | {"kernel_shape": kernel} | some(strides=[sizes(len(kernel), 1, 2)])
+    x = codes(byte_type(), between(1, 2), *sizes(len(kernel), 4, 7), between(1, 5))
+    return node("NhwcMaxPool", [x], attributes | some(ceil_mode=[0, 1]))
+
+
 def quantize_linear(op: str) -> Draw:
     shape, dtype, axis = sizes(3), pick([np.uint16, np.int16, np.uint8]), between(0, 2)
     each = pick([(), (shape[axis],)])
@@ -365,6 +383,7 @@ FAMILIES: dict[str, list[Callable[[], Draw]]] = {
     "qlinear": [*each_of(quantize_linear, "QuantizeLinear", "DequantizeLinear"),
                 *each_of(qlinear, "Add", "Mul", "Concat", "Where", "LeakyRelu", "Sigmoid", "Softmax", "AveragePool",
                          "GlobalAveragePool")],
+    "channels_last": [qlinear_conv, nhwc_max_pool],
     "narrow_types": [gather_narrow, narrow_cast, *each_of(narrow_linear, "QuantizeLinear", "DequantizeLinear")],
 }
 

@@ -2,6 +2,7 @@
 // is followed by its scale and its zero point.
 
 #include <string_view>
+#include <utility>
 
 #include "lower/as_onnx.h"
 #include "lower/formulas/quantization.h"
@@ -22,11 +23,15 @@ Expr quantized_result(const Site& s, Expr y, std::size_t scale) {
   return to_codes(y / reshape(s[scale], {}), reshape(s.input_or(scale + 1, s[0].dtype(), 0), {}));
 }
 
+/// Applies an op of ONNX to a first input that may have its channels last, and then so has the result.
+Expr with_channels(const Site& s, std::string_view op, Items inputs, bool are_last) {
+  if (are_last) inputs[0] = move_axis(inputs[0].tensor(), -1, 1);
+  const Expr y = as_onnx_of_items(s, op, std::move(inputs), s.node.attributes)[0];
+  return are_last ? move_axis(y, 1, -1) : y;
+}
+
 Outputs qlinear_unary(const Site& s, std::string_view op) {
-  const bool channels_last = s.flag("channels_last");
-  const Expr x = real_input(s, 0);
-  const Expr y = as_onnx(s, op, {channels_last ? move_axis(x, -1, 1) : x}, s.node.attributes)[0];
-  return quantized_result(s, channels_last ? move_axis(y, 1, -1) : y, 3);
+  return quantized_result(s, with_channels(s, op, {real_input(s, 0)}, s.flag("channels_last")), 3);
 }
 
 template <ir::ScalarOp kOp>
@@ -43,8 +48,9 @@ Outputs qlinear_softmax(const Site& s) {
 
 Outputs qlinear_concat(const Site& s) {
   Exprs parts;
-  for (std::size_t input = 2; input < s.inputs.size(); input += 3) parts.push_back(real_input(s, input));
-  return to_codes(ir::concat(parts, s.integer("axis")) / reshape(s[0], {}), reshape(s[1], {}));
+  for (std::size_t input = 2; input < s.inputs.size(); input += 3)
+    parts.push_back(to_codes(real_input(s, input) / reshape(s[0], {}), reshape(s[1], {})));
+  return ir::concat(parts, s.integer("axis"));
 }
 
 Outputs qlinear_where(const Site& s) {
@@ -64,10 +70,16 @@ Rules qlinear_rules() {
   constexpr auto kPlain = Rule::kPlain;
   return {
       {"com.microsoft.DequantizeLinear", as_default_domain, "axis", kPlain, 3},
+      {"com.microsoft.NhwcMaxPool",
+       [](S s) -> Outputs { return with_channels(s, "MaxPool", {s[0]}, /*are_last=*/true); },
+       "auto_pad ceil_mode dilations kernel_shape pads strides", kPlain, 1},
       {"com.microsoft.QLinearAdd", qlinear_binary<ir::ScalarOp::Add>, "", kPlain, 8},
       {"com.microsoft.QLinearAveragePool", [](S s) { return qlinear_unary(s, "AveragePool"); },
        "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides", kPlain, 5},
       {"com.microsoft.QLinearConcat", qlinear_concat, "axis"},
+      {"com.microsoft.QLinearConv",
+       [](S s) -> Outputs { return with_channels(s, "QLinearConv", s.inputs, s.flag("channels_last")); },
+       "auto_pad channels_last dilations group kernel_shape pads strides", kPlain, 9},
       {"com.microsoft.QLinearGlobalAveragePool", [](S s) { return qlinear_unary(s, "GlobalAveragePool"); },
        "channels_last", kPlain, 5},
       {"com.microsoft.QLinearLeakyRelu", [](S s) { return qlinear_unary(s, "LeakyRelu"); }, "alpha", kPlain,
