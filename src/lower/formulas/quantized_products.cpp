@@ -180,7 +180,10 @@ Expr matmul(const Item& a, const Item& b) {
   if (left.dtype() != right.dtype() || left.rank() == 0 || right.rank() < 2) return matmul(left, right);
   const Encoding* x = bytes_of(a);
   const Encoding* y = bytes_of(b, right.rank() - 1);
-  if (x == nullptr || y == nullptr || !cannot_overflow(right.size(-2))) return matmul(left, right);
+  // Dot instructions need packed weights. Without them floats are faster, and can be part of an attention.
+  if (x == nullptr || y == nullptr || !cannot_overflow(right.size(-2)) ||
+      !right.builder().known(y->codes.id()).derivation.is_constant)
+    return matmul(left, right);
   const Expr sums = integer_matmul(x->codes, x->zero_point, y->codes, y->zero_point);
   return dequantize(sums, reshape(x->scale, {}) * along_axis(y->scale, sums, -1), std::nullopt);
 }

@@ -35,11 +35,23 @@ DType scale_dtype(const Site& s) { return is_narrow(s[1].dtype()) ? DType::F32 :
 Outputs quantize_linear(const Site& s) {
   const DType precision =
       stated_dtype(s, "precision", is_integer(s[1].dtype()) ? DType::F64 : scale_dtype(s));
-  const Expr steps = cast(s[0], precision) / per_block(s, cast(s[1], precision));
-  return to_codes(
-      cast(steps, compute_type(precision)),
-      s.has(2) ? per_block(s, s[2]) : scalar(s.builder, stated_dtype(s, "output_dtype", DType::U8), 0),
-      s.flag("saturate", true));
+  const Expr scale = per_block(s, cast(s[1], precision));
+  const Expr zero_point =
+      s.has(2) ? per_block(s, s[2]) : scalar(s.builder, stated_dtype(s, "output_dtype", DType::U8), 0);
+  const auto quantize = [&](Expr x) {
+    return to_codes(cast(cast(x, precision) / scale, compute_type(precision)), zero_point,
+                    s.flag("saturate", true));
+  };
+  // The parts of a Concat are quantised before they are joined, so that only codes go through memory.
+  const auto* joined = s.builder.defined_by<ir::Concat>(s[0]);
+  if (joined == nullptr || scale.rank() != 0 || zero_point.rank() != 0 || is_narrow(zero_point.dtype()))
+    return quantize(s[0]);
+  const int axis = joined->axis;
+  Exprs parts;
+  for (const ir::ValueId part : s.builder.known(s[0].id()).definition->operands)
+    parts.emplace_back(s.builder, part);
+  for (Expr& part : parts) part = quantize(part);
+  return ir::concat(parts, axis);
 }
 
 Outputs dequantize_linear(const Site& s) {
