@@ -5,6 +5,8 @@
 #include "codegen/cpu/compile.h"
 #include "codegen/cpu/native.h"
 #include "codegen/cpu/schedule_launches.h"
+#include "codegen/cpu/share_code.h"
+#include "codegen/cpu/tabulate.h"
 #include "codegen/gpu/control/gates.h"
 #include "compile/stages.h"
 #include "passes/attention/attention.h"
@@ -95,8 +97,12 @@ runtime::Program generate(ir::Function function, const codegen::cpu::Target& hos
     stages.after("adding gates", assembly);
   }
 
-  const auto schedules = codegen::cpu::schedule_launches(program, kernels, host);
+  codegen::cpu::tabulate(program, kernels, host);
+  stages.after("tabulating", assembly);
+  auto schedules = codegen::cpu::schedule_launches(program, kernels, host);
   stages.after("scheduling", assembly, schedules);
+  codegen::cpu::share_code(program, schedules);
+  stages.after("sharing code", assembly, schedules);
   const auto natives = codegen::cpu::extract_natives(program, options.stepwise);
   stages.after("extracting natives", assembly, schedules, natives);
 

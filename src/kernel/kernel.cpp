@@ -1,6 +1,7 @@
 #include "kernel/kernel.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "support/match.h"
 
@@ -28,6 +29,7 @@ void for_each_input(Expr& expr, FunctionRef<void(ExprId&)> operand, FunctionRef<
       [&](Load& load) { position(load.offset); },
       [&](Apply& apply) { std::ranges::for_each(apply.operands, operand); },
       [&](Narrow& narrow) { operand(narrow.operand); }, [&](Lookup& lookup) { operand(lookup.index); },
+      [&](Translate& translate) { operand(translate.code); },
       [&](Reduction& reduction) { operand(reduction.operand); },
       [&](Entry& entry) {
         operand(entry.table);
@@ -42,6 +44,7 @@ std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr) {
       [](const Load&) { return Ids{}; }, [](const Apply& apply) { return apply.operands; },
       [](const Narrow& narrow) { return Ids{narrow.operand}; },
       [](const Lookup& lookup) { return Ids{lookup.index}; },
+      [](const Translate& translate) { return Ids{translate.code}; },
       [](const Reduction& reduction) { return Ids{reduction.operand}; },
       [](const Entry& entry) { return Ids{entry.table}; });
   if (const Dim* dim = dim_of(kernel.exprs[expr])) {
@@ -70,6 +73,35 @@ void drop_unread_inputs(Kernel& kernel, std::vector<std::int32_t>& inputs) {
         --load->buffer;
     }
   }
+}
+
+void drop_unread_exprs(Kernel& kernel) {
+  const auto for_each_root = [&](FunctionRef<void(ExprId&)> action) {
+    std::vector<ExprId*> roots{&kernel.product, &kernel.needed};
+    for (Store& store : kernel.stores) roots.insert(roots.end(), {&store.value, &store.when});
+    if (kernel.segments) roots.push_back(&kernel.segments->key);
+    for (ExprId* root : roots) {
+      if (*root != kNoExpr) action(*root);
+    }
+  };
+  std::vector<bool> is_read(kernel.exprs.size());
+  for_each_root([&](ExprId root) { is_read[root] = true; });
+  for (auto id = static_cast<ExprId>(kernel.exprs.size()); id-- > 0;) {
+    // A Lookup checks its index, and may define the place of a store.
+    if (kernel.exprs[id].as<Lookup>() != nullptr) is_read[id] = true;
+    if (!is_read[id]) continue;
+    for (const ExprId input : inputs_of(kernel, id)) is_read[input] = true;
+  }
+  std::vector<ExprId> ids(kernel.exprs.size());
+  const auto renumber = [&](ExprId& id) { id = ids[id]; };
+  std::vector<Expr> kept;
+  for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
+    if (!is_read[id]) continue;
+    ids[id] = static_cast<ExprId>(kept.size());
+    for_each_input(kept.emplace_back(std::move(kernel.exprs[id])), renumber, [](const Dim&) {});
+  }
+  kernel.exprs = std::move(kept);
+  for_each_root(renumber);
 }
 
 void for_each_dim(Kernel& kernel, FunctionRef<void(Dim&)> action) {

@@ -68,6 +68,14 @@ struct Lookup {
   int fault = -1;
 };
 
+/// The element of a constant buffer that a byte picks. The byte is read as unsigned, and is less than
+/// `size`, which is a power of two. Only the CPU supports this, where it takes a few shuffles.
+struct Translate {
+  int buffer = 0;
+  int size = 0;
+  ExprId code = kNoExpr;
+};
+
 /// Reduces `operand` over loops of its own, outermost first. Sums may be taken in any order.
 struct Reduction {
   enum class Form : std::uint8_t {
@@ -108,7 +116,7 @@ inline bool needs_runs(DType type, const Dim& terms, std::int64_t run) {
 struct Expr {
   /// The type is never F16 or BF16, which are computed as F32.
   DType type = DType::F32;
-  std::variant<Literal, Index, Load, Apply, Narrow, Lookup, Reduction, Entry> node;
+  std::variant<Literal, Index, Load, Apply, Narrow, Lookup, Translate, Reduction, Entry> node;
 
   template <typename T>
   const T* as() const {
@@ -180,6 +188,9 @@ bool has_table(const Kernel& kernel);
 
 /// Removes the input buffers that no Load reads, and their entries in `inputs`.
 void drop_unread_inputs(Kernel& kernel, std::vector<std::int32_t>& inputs);
+
+/// Removes the expressions that nothing needs, and numbers the rest again.
+void drop_unread_exprs(Kernel& kernel);
 
 /// Calls `action` on every extent, offset and Index.
 void for_each_dim(Kernel& kernel, FunctionRef<void(Dim&)> action);

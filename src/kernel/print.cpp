@@ -43,6 +43,9 @@ std::string spell(const Expr& expr) {
         return fmt::format("s{} = e{} below {}{}", lookup.symbol.id, lookup.index, spell(lookup.extent),
                            spell_fault(lookup.fault));
       },
+      [](const Translate& translate) {
+        return fmt::format("b{}[e{}] of {}", translate.buffer, translate.code, translate.size);
+      },
       [](const Reduction& reduction) {
         return fmt::format("{} of e{} for {}", name_of(reduction), reduction.operand, spell(reduction.axes));
       },

@@ -126,6 +126,12 @@ class KernelVerifier {
           define(lookup.symbol, lookup.extent, Role::Lookup);
           return DType::I64;
         },
+        [&](const Translate& translate) {
+          if (translate.buffer < 0 || translate.buffer >= kernel_.input_count)
+            bug("b{} is not an input", translate.buffer);
+          if (!ir::is_byte(earlier(translate.code).type)) bug("e{} is not a byte", translate.code);
+          return kernel_.buffers[translate.buffer];
+        },
         [&](const Reduction& reduction) {
           const DType operand = earlier(reduction.operand).type;
           if (reduction.form != Reduction::Form::Plain &&

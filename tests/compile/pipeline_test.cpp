@@ -29,13 +29,13 @@ TEST(Pipeline, ListsEveryStep) {
       sketch.input({}, DType::Bool), [&] { return ir::Exprs{product + product}; },
       [&] { return ir::Exprs{product}; }));
   const auto texts = listings_of(sketch);
-  EXPECT_EQ(texts.size(), 21);
+  EXPECT_EQ(texts.size(), 23);
   EXPECT_TRUE(mentions(texts.at("13-fusion.ir"), {"branch on", "launch kernel 0(", "\nkernel 0\n"}));
-  EXPECT_TRUE(mentions(texts.at("15-scheduling.ir"), {"packed tiles of"}));
-  EXPECT_TRUE(mentions(texts.at("16-extracting-natives.ir"),
+  EXPECT_TRUE(mentions(texts.at("16-scheduling.ir"), {"packed tiles of"}));
+  EXPECT_TRUE(mentions(texts.at("18-extracting-natives.ir"),
                        {": native 0(", "\nnative 0\nbranch on", "\nkernel 2\n"}));
-  EXPECT_TRUE(mentions(texts.at("19-planning-lifetimes.ir"), {"; release %"}));
-  EXPECT_TRUE(mentions(texts.at("20-planning-memory.ir"), {"arena %"}));
+  EXPECT_TRUE(mentions(texts.at("21-planning-lifetimes.ir"), {"; release %"}));
+  EXPECT_TRUE(mentions(texts.at("22-planning-memory.ir"), {"arena %"}));
 }
 
 TEST(Pipeline, SchedulesByTheFiguresOfItsTarget) {
@@ -43,9 +43,9 @@ TEST(Pipeline, SchedulesByTheFiguresOfItsTarget) {
   const ir::Expr rows = sketch.input({8, 64});
   sketch.finish({matmul(rows, sketch.weights({64, 64}))});
   codegen::cpu::Target target = codegen::cpu::host_target();
-  EXPECT_FALSE(mentions(listings_of(sketch, target).at("15-scheduling.ir"), {"prefetched"}));
+  EXPECT_FALSE(mentions(listings_of(sketch, target).at("16-scheduling.ir"), {"prefetched"}));
   target.processor.l2_cache_bytes = 16 << 10;
-  EXPECT_TRUE(mentions(listings_of(sketch, target).at("15-scheduling.ir"), {"prefetched"}));
+  EXPECT_TRUE(mentions(listings_of(sketch, target).at("16-scheduling.ir"), {"prefetched"}));
 }
 
 TEST(Stages, NameThePassThatBrokeAKernelOrItsLaunch) {

@@ -9,6 +9,7 @@
 #include "codegen/cpu/emit.h"
 #include "codegen/cpu/llvm/machine.h"
 #include "codegen/cpu/schedule_launches.h"
+#include "codegen/cpu/tabulate.h"
 #include "codegen/gpu/generate.h"
 #include "codegen/gpu/recipes/recipe.h"
 #include "compile/harness.h"
@@ -60,6 +61,7 @@ std::string assembly_for(const Sketch& sketch, const std::string& triple, const 
   using namespace codegen::cpu;
   const Target target = named_target(triple, cpu);
   auto [program, kernels] = sketch.assembly();
+  tabulate(program, kernels, target);
   std::string text;
   for (const Schedule& schedule : schedule_launches(program, kernels, target)) {
     if (!std::holds_alternative<Tiling>(schedule.shape)) continue;
@@ -93,6 +95,49 @@ TEST(Tiles, OfThreeVectorsStayInVectorsAcrossTheBranchesOfTheirTail) {
   EXPECT_TRUE(mentions(assembly, {"sinf"}));
   EXPECT_EQ(assembly.find("vinsertps"), std::string::npos);
   EXPECT_TRUE(sketch.matches_interpreter(1e-6));
+}
+
+/// A layer whose scales and zero points depend on `number`.
+Expr write_quantized_layer(Sketch& s, Expr x, int number) {
+  const Expr zero = scalar(s.builder, DType::U8, 100 + number);
+  const Expr scale = scalar(s.builder, DType::F32, 0.03 + (0.001 * number));
+  const Expr weights = s.builder.constant(random_bytes(s, DType::I8, {kDepth, kDepth}));
+  const Expr sums = lower::integer_matmul(x, zero, weights, std::nullopt);
+  const Expr codes = lower::to_codes(cast(sums, DType::F32) * (scale * 0.01), zero);
+  return lower::to_codes(tanh(lower::dequantize(codes, scale, zero)) / scale, zero);
+}
+
+TEST(QuantizedLayers, ShuffleATableInPlaceOfAnActivation) {
+  Sketch sketch;
+  sketch.finish({write_quantized_layer(sketch, sketch.input({21, kDepth}, DType::U8), 0)});
+  for (const auto& [triple, cpu, shuffle, division] :
+       {std::tuple("x86_64", "haswell", "vpshufb", "vdivps"),
+        std::tuple("x86_64", "znver4", "vpshufb", "vdivps"),
+        std::tuple("aarch64", "neoverse-n1", "\ttbl", "fdiv")}) {
+    const std::string text = assembly_for(sketch, std::string(triple) + "-linux-gnu", cpu);
+    EXPECT_TRUE(mentions(text, {shuffle}));
+    EXPECT_EQ(text.find(division), std::string::npos) << cpu;
+  }
+}
+
+TEST(QuantizedLayers, ShareTheirCodeWhateverTheirScales) {
+  Sketch sketch;
+  Expr x = sketch.input({21, kDepth}, DType::U8);
+  for (int number = 0; number < 4; ++number) x = write_quantized_layer(sketch, x, number);
+  sketch.finish({x});
+  EXPECT_EQ(sketch.program().host_kernels.size(), 1);
+  EXPECT_TRUE(sketch.matches_interpreter());
+}
+
+TEST(NarrowWeights, SixteenLevelsAreATableInRegisters) {
+  constexpr std::array<double, 16> kLevels{0, 1, 3, 2, 7, 6, 5, 4, 9, 8, 15, 14, 13, 12, 11, 10};
+  Sketch s;
+  lower::BlockQuantized weights = nibbles(s, random_bytes(s, DType::U8, {kColumns, kDepth / 2}));
+  weights.zero_points.reset();
+  weights.levels = kLevels;
+  s.finish({lower::dense(s.input({1, kDepth}), lower::decode(weights))});
+  for (const char* cpu : {"haswell", "znver4"})
+    EXPECT_TRUE(mentions(assembly_for(s, "x86_64-linux-gnu", cpu), {"vperm"}));
 }
 
 TEST(IntegerProducts, SumPairsIn16BitsOnlyIfTheWeightsCannotSaturateThem) {

@@ -177,6 +177,13 @@ class Dequantised(unittest.TestCase):
                 m.wanted[y] = (wide(a.T) - x_zero) * x_scale @ (real_b.T if turns else real_b)
         m.check(self, assert_near, DOT_RUNS)
 
+    def test_a_product_of_two_activations(self):
+        m = Model()
+        a, b, given = codes(np.uint8, 3, 20, 32), codes(np.uint8, 3, 32, 21), (scales(), np.uint8(131))
+        y = m.op("MatMul", *(m.op("DequantizeLinear", m.input(x), *given) for x in (a, b)))
+        m.wanted[y] = real_of(a, *given).astype(float) @ real_of(b, *given)
+        m.check(self, assert_near)
+
     def test_a_table_that_is_looked_up_and_multiplied_with(self):
         m = Model()
         table, scale, ids = codes(np.uint8, 131, 48), scales(), rng.integers(0, 131, 5)
@@ -210,6 +217,78 @@ class Dequantised(unittest.TestCase):
             for table, values in ((plain, real), (turned, real.T)):
                 m.wanted[m.op("Gather", table, m.input(ids))] = values[ids]
         m.check(self, assert_near)
+
+
+def real_of(x, scale, zero):
+    return (wide(x) - zero).astype(np.float32) * scale
+
+
+def codes_of(x, scale, zero):
+    """NumPy's float32 arithmetic rounds as QuantizeLinear does."""
+    limits = np.iinfo(zero.dtype)
+    return np.clip(np.rint(x.astype(np.float32) / scale) + zero, limits.min, limits.max).astype(zero.dtype)
+
+
+def every_code(dtype, *shape):
+    return rng.permutation(np.prod(shape)).reshape(shape).astype(dtype)
+
+
+class FunctionsOfCodes(unittest.TestCase):
+    def silu(self, m, x, values):
+        """Adds x * sigmoid(x) as the quantiser writes it, and returns its codes with their expected values."""
+        dtype = values.dtype.type
+        given, gate, result = ((np.float32(0.043), dtype(100)), (np.float32(1 / 255), dtype(np.iinfo(dtype).min)),
+                               (scales(), codes(dtype, limit=30)))
+        real, wanted = m.op("DequantizeLinear", x, *given), real_of(values, *given)
+        gated = m.op("DequantizeLinear", m.op("QuantizeLinear", m.op("Sigmoid", real), *gate), *gate)
+        wanted_gate = real_of(codes_of(1 / (1 + np.exp(-wanted.astype(float))), *gate), *gate)
+        return m.op("QuantizeLinear", m.op("Mul", real, gated), *result), codes_of(wanted * wanted_gate, *result)
+
+    def test_an_activation_of_every_code_in_vectors_of_any_length(self):
+        m = Model()
+        for dtype in BYTES:
+            for shape in ((1, 3), (1, 7), (3, 100), (2, 531)):
+                x = every_code(dtype, *shape)
+                y, m.wanted[y] = self.silu(m, m.input(x), x)
+        m.check(self, assert_same, DOT_RUNS)
+
+    def test_alike_layers_keep_their_own_scales_zero_points_and_tables(self):
+        m = Model()
+        for columns in (16, 16, 16, 43, 43, 5):
+            a, b = codes(np.uint8, 23, 32), codes(np.int8, 32, columns)
+            a_zero, y_zero, y_scale = rng.integers(90, 160, dtype=np.uint8), codes(np.uint8), scales() * 1e5
+            product = m.op("QLinearMatMul", m.input(a), np.float32(1), a_zero, b, np.float32(1), np.int8(0), y_scale,
+                           y_zero)
+            sums = ((wide(a) - a_zero) @ wide(b)).astype(np.float32)
+            y, m.wanted[y] = self.silu(m, product, codes_of(sums * (1 / y_scale), np.float32(1), y_zero))
+        m.check(self, assert_same, DOT_RUNS)
+
+    def test_the_parts_of_a_concat_are_requantised_unless_their_scale_is_the_result_s(self):
+        m = Model()
+        for dtype in BYTES:
+            parameters = [(scales(), codes(dtype)) for _ in range(3)]
+            parts = [every_code(dtype, 9, width) for width in (32, 5, 40)]
+            real = np.concatenate([real_of(x, *each) for x, each in zip(parts, parameters)], 1)
+            joined = m.op("Concat", *(m.op("DequantizeLinear", m.constant(x) if x is parts[1] else m.input(x), *each)
+                                      for x, each in zip(parts, parameters)), axis=1)
+            m.wanted[m.op("QuantizeLinear", joined, *parameters[0])] = codes_of(real, *parameters[0])
+            by_column = scales(77), codes(dtype, 77)
+            m.wanted[m.op("QuantizeLinear", joined, *by_column)] = codes_of(real, *by_column)
+        m.check(self, assert_same, DOT_RUNS)
+
+
+class MatMulBnb4(unittest.TestCase):
+    def test_each_level_of_fp4(self):
+        # These are bitsandbytes' levels.
+        levels = np.array([0, 0.0625, 8, 12, 4, 6, 2, 3]) / 12
+        m = Model()
+        for rows, columns in ((1, 70), (40, 43), (2, 12)):
+            w, steps, x = rng.integers(0, 16, (columns, 768)), scales(columns, 12), floats(rows, 768)
+            stored = (16 * w[:, ::2] + w[:, 1::2]).astype(np.uint8)
+            y = m.op("MatMulBnb4", m.input(x), stored.ravel(), steps.ravel(), domain="com.microsoft", K=768, N=columns,
+                     block_size=64, quant_type=0)
+            m.wanted[y] = x @ (np.append(levels, -levels)[w] * steps.repeat(64, 1)).T
+        m.check(self, assert_near, DOT_RUNS)
 
 
 class MatMulNBits(unittest.TestCase):

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "codegen/cpu/arithmetic.h"
+#include "codegen/cpu/translate.h"
 #include "support/error.h"
 #include "support/match.h"
 
@@ -153,6 +154,9 @@ Val Evaluator::emit(const kernel::Expr& expr, ExprId id, Scope& scope) {
         return code_.narrow(scope.values[narrow.operand], narrow.storage);
       },
       [&](const kernel::Lookup& lookup) { return look_up(lookup, scope); },
+      [&](const kernel::Translate& node) {
+        return translate(operands_.buffers[node.buffer], node.size, scope.values[node.code]);
+      },
       [&](const kernel::Reduction& node) { return reduce(node, id, scope); },
       [](const kernel::Entry&) -> Val { bug("only a GPU has tables"); });
 }
@@ -280,7 +284,8 @@ void Evaluator::compute_together(ExprId source, std::span<Scope> scopes) {
   follows[source] = true;
   for (ExprId id = source + 1; id < std::ssize(kernel_.exprs); ++id) {
     const kernel::Expr& expr = kernel_.exprs[id];
-    follows[id] = (expr.as<kernel::Apply>() != nullptr || expr.as<kernel::Narrow>() != nullptr) &&
+    follows[id] = (expr.as<kernel::Apply>() != nullptr || expr.as<kernel::Narrow>() != nullptr ||
+                   expr.as<kernel::Translate>() != nullptr) &&
                   std::ranges::any_of(inputs_[id], [&](ExprId input) { return follows[input]; });
     if (!follows[id]) continue;
     std::ranges::for_each(inputs_[id], join);

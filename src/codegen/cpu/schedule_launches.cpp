@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "codegen/cpu/launch_inputs.h"
 #include "codegen/cpu/pack.h"
 #include "codegen/cpu/packed_offset.h"
 #include "codegen/cpu/tiles/outliers.h"
@@ -19,14 +20,6 @@ namespace {
 using kernel::ExprId;
 using kernel::Kernel;
 using kernel::Load;
-
-/// Returns the number of the new buffer.
-int add_input(Kernel& kernel, runtime::Launch& launch, DType type, runtime::Slot slot) {
-  kernel.buffers.insert(kernel.buffers.begin() + kernel.input_count, type);
-  for (kernel::Store& store : kernel.stores) ++store.buffer;
-  launch.inputs.push_back(slot);
-  return kernel.input_count++;
-}
 
 /// Makes all that reads the expression read its sum with `amount` instead.
 void add_to_expr(Kernel& kernel, ExprId id, int amount) {
@@ -178,8 +171,7 @@ class LaunchScheduler {
   }
 
   runtime::Slot add_constant(const std::string& name, const Tensor& value) {
-    const runtime::Slot slot = program_.add_slot(name, value.dtype(), to_shape(value.shape()));
-    program_.slots[slot].constant = value;
+    const runtime::Slot slot = add_constant_slot(program_, name, value);
     packed_slots_.insert(slot);
     return slot;
   }

@@ -4,6 +4,7 @@
 
 #include "codegen/gpu/reduction.h"
 #include "codegen/gpu/scalar.h"
+#include "support/error.h"
 #include "support/match.h"
 
 namespace cleave::codegen::gpu {
@@ -192,6 +193,7 @@ void Body::emit(ExprId id, Team team) {
         define(id, unpack(narrow.storage, pack(narrow.storage, value)));
       },
       [&](const kernel::Lookup& lookup) { emit_lookup(id, lookup); },
+      [](const kernel::Translate&) { bug("only the CPU translates codes"); },
       [&](const kernel::Reduction& reduction) {
         if (reduction.form != kernel::Reduction::Form::Table)
           return define(id, emit_reduction(*this, id, team));

@@ -345,6 +345,27 @@ Val Code::multiply_pairs(Val a, Val b) {
   });
 }
 
+Val Code::permute(Val table, Val indices) {
+  if (target().is_emulated) {
+    const Pointer elements = stack_memory(table.type, table.lanes * size_of(table.type));
+    store(elements, integer(0), table);
+    return load(elements, cast(indices & indices.like(table.lanes - 1), DType::I64));
+  }
+  if (table.type == DType::F32) {
+    return state_->call(table.lanes == 8 ? intrinsic::x86_avx2_permps : intrinsic::x86_avx512_permvar_sf_512,
+                        {}, std::array{table, indices}, table.type);
+  }
+  if (target().dot == Dot::Sdot || target().dot == Dot::Usdot) {
+    return state_->call(intrinsic::aarch64_neon_tbl1, {indices.raw->getType()}, std::array{table, indices},
+                        table.type);
+  }
+  // x86 shuffles each 16 bytes of a register apart from the others.
+  while (table.lanes < indices.lanes) table = concat(table, table);
+  return state_->call_x86(
+      {intrinsic::x86_ssse3_pshuf_b_128, intrinsic::x86_avx2_pshuf_b, intrinsic::x86_avx512_pshuf_b_512},
+      std::array{table, indices}, table.type);
+}
+
 Val Code::is_nan(Val a) { return state_->wrap(state_->ir.CreateFCmpUNO(a.raw, a.raw), DType::Bool); }
 
 Val Code::cast(Val a, DType type) {

@@ -95,6 +95,10 @@ class Code {
   /// Adds each two neighbouring products in an integer twice as wide, on a target with Dot::Pairs. `a` and
   /// `b` are both int16, or are uint8 and int8, and then the sums saturate.
   Val multiply_pairs(Val a, Val b);
+  /// Picks an element of `table` for each index, with one instruction. The table is either 16 bytes, and the
+  /// indices are a register of bytes below 16, or it is a register of 8 or 16 float32s, and they are as many
+  /// int32s, whose higher bits are ignored.
+  Val permute(Val table, Val indices);
   Val is_nan(Val a);
   /// Converts `a` as ScalarOp::Cast does.
   Val cast(Val a, DType type);

@@ -1,0 +1,138 @@
+#include "codegen/cpu/tabulate.h"
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "codegen/cpu/launch_inputs.h"
+#include "codegen/cpu/translate.h"
+#include "ir/reference/evaluate.h"
+#include "runtime/footprint.h"
+
+namespace cleave::codegen::cpu {
+namespace {
+
+using kernel::ExprId;
+using kernel::Kernel;
+
+constexpr int kByteCodes = 256;
+constexpr int kNibbleCodes = 16;
+
+/// Whether the expression is a byte of which a mask has left only the lowest 4 bits.
+bool is_nibble(const Kernel& kernel, ExprId id) {
+  const auto* apply = kernel.exprs[id].as<kernel::Apply>();
+  if (kernel.exprs[id].type != DType::U8 || apply == nullptr || apply->op != ir::ScalarOp::And) return false;
+  const auto* mask = kernel.exprs[apply->operands[1]].as<kernel::Literal>();
+  return mask != nullptr && mask->integer == kNibbleCodes - 1;
+}
+
+/// For each expression, this gives the first byte or nibble from which it is computed with nothing but
+/// Literals, or else kNoExpr. A byte that is not so computed is its own code.
+std::vector<ExprId> find_codes(const Kernel& kernel) {
+  std::vector<ExprId> codes(kernel.exprs.size(), kernel::kNoExpr);
+  for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
+    const kernel::Expr& expr = kernel.exprs[id];
+    if (expr.as<kernel::Literal>() != nullptr) continue;
+    const auto* apply = expr.as<kernel::Apply>();
+    if (expr.as<kernel::Narrow>() != nullptr || (apply != nullptr && apply->fault < 0)) {
+      std::vector<ExprId> inputs = inputs_of(kernel, id);
+      std::erase_if(inputs,
+                    [&](ExprId input) { return kernel.exprs[input].as<kernel::Literal>() != nullptr; });
+      if (!inputs.empty() &&
+          std::ranges::all_of(inputs, [&](ExprId input) { return codes[input] == codes[inputs[0]]; }))
+        codes[id] = codes[inputs[0]];
+    }
+    if (ir::is_byte(expr.type) && (codes[id] == kernel::kNoExpr || is_nibble(kernel, id))) codes[id] = id;
+  }
+  return codes;
+}
+
+/// The values of expressions for each value of their code, as the interpreter computes them.
+class Tables {
+ public:
+  Tables(const Kernel& kernel, ExprId code, int size) : kernel_(kernel), size_(size) {
+    Tensor all(kernel.exprs[code].type, {size});
+    for (int i = 0; i < size; ++i) all.data()[i] = static_cast<std::byte>(i);
+    tables_.emplace(code, all);
+  }
+
+  Tensor of(ExprId id) {
+    if (!tables_.contains(id)) tables_.emplace(id, compute(id));
+    return tables_.at(id);
+  }
+
+  /// Roughly how many instructions the tables so far stand for.
+  int work() const { return work_; }
+
+ private:
+  Tensor compute(ExprId id) {
+    const kernel::Expr& expr = kernel_.exprs[id];
+    if (const auto* literal = expr.as<kernel::Literal>()) {
+      return is_float(expr.type)
+                 ? Tensor::from_doubles(expr.type, {size_}, std::vector(size_, literal->real))
+                 : Tensor::from_integers(expr.type, {size_}, std::vector(size_, literal->integer));
+    }
+    std::vector<Tensor> operands;
+    for (const ExprId input : inputs_of(kernel_, id)) operands.push_back(of(input));
+    if (const auto* narrow = expr.as<kernel::Narrow>())
+      operands[0] = ir::reference::map(ir::ScalarOp::Cast, operands, narrow->storage);
+    const auto* apply = expr.as<kernel::Apply>();
+    const ir::ScalarOp op = apply != nullptr ? apply->op : ir::ScalarOp::Cast;
+    work_ += is_transcendental(op) ? 16 : op == ir::ScalarOp::Div ? 4 : 1;
+    return ir::reference::map(op, operands, expr.type);
+  }
+
+  const Kernel& kernel_;
+  int size_;
+  int work_ = 0;
+  std::map<ExprId, Tensor> tables_;
+};
+
+/// Returns whether the expression has changed.
+bool tabulate_expr(runtime::Program& program, runtime::Launch& launch, Kernel& kernel, ExprId id, ExprId code,
+                   const Target& target) {
+  // With the conversions on either side, so many instructions take as long as the shuffles.
+  constexpr int kLeastWork = 8;
+  kernel::Expr& expr = kernel.exprs[id];
+  const int size = is_nibble(kernel, code) ? kNibbleCodes : kByteCodes;
+  if (!ir::is_byte(expr.type) && (expr.type != DType::F32 || size != kNibbleCodes)) return false;
+  Tables tables(kernel, code, size);
+  const Tensor table = tables.of(id);
+  if (tables.work() < kLeastWork) return false;
+  if (ir::is_byte(expr.type) && std::equal(table.data(), table.data() + size, tables.of(code).data())) {
+    expr.node = kernel::Apply{ir::ScalarOp::Cast, {code}};
+    return true;
+  }
+  if (!translates_in_registers(target, expr.type)) return false;
+  const runtime::Slot slot = add_constant_slot(program, "a kernel's table", table);
+  expr.node = kernel::Translate{add_input(kernel, launch, expr.type, slot), size, code};
+  return true;
+}
+
+void tabulate_kernel(runtime::Program& program, runtime::Launch& launch, Kernel& kernel,
+                     const Target& target) {
+  const std::vector<ExprId> codes = find_codes(kernel);
+  // Going backwards, each table takes the place of as much as it can.
+  std::vector<bool> is_needed(kernel.exprs.size());
+  for (const kernel::Store& store : kernel.stores) is_needed[store.value] = true;
+  bool has_changed = false;
+  for (auto id = static_cast<ExprId>(kernel.exprs.size()); id-- > 0;) {
+    if (!is_needed[id]) continue;
+    if (codes[id] != kernel::kNoExpr && codes[id] != id)
+      has_changed |= tabulate_expr(program, launch, kernel, id, codes[id], target);
+    for (const ExprId input : inputs_of(kernel, id)) is_needed[input] = true;
+  }
+  if (has_changed) drop_unread_exprs(kernel);
+}
+
+}  // namespace
+
+void tabulate(runtime::Program& program, std::span<Kernel> kernels, const Target& target) {
+  runtime::for_each_step(program.body, [&](runtime::Step& step) {
+    auto* launch = step.as<runtime::Launch>();
+    if (launch != nullptr && launch->device == runtime::kHost)
+      tabulate_kernel(program, *launch, kernels[launch->kernel], target);
+  });
+}
+
+}  // namespace cleave::codegen::cpu
