@@ -67,6 +67,21 @@ class Interface(unittest.TestCase):
 
 @needs("onnxruntime")
 class BesideOnnxRuntime(unittest.TestCase):
+    def test_the_real_bins_of_a_spectrum_have_its_phases(self) -> None:
+        import onnxruntime
+        from onnx_models import model, node, tensor
+
+        # Unless the length is a power of two, its signs follow one rule only in a first bin that is large.
+        for length, bins, offset in ((16, [0, 8], 0), (512, [0, 256], 0), (20, [0], 2), (400, [0], 2), (15, [0], 2)):
+            file = model([node("DFT", "x", "y", onesided=1)], [tensor("x", [40, length, 1])], [tensor("y")])
+            x = np.random.default_rng(length).standard_normal((40, length, 1), np.float32) - offset
+            ours, theirs = (engine.InferenceSession(file.SerializeToString()).run(None, {"x": x})[0][:, bins]
+                            for engine in (cleave, onnxruntime))
+            negative = theirs[..., 0] < 0
+            self.assertTrue(negative.any())
+            assert_same(ours[negative][:, 1] > 0, theirs[negative][:, 1] > 0)
+            self.assertLess(abs(ours[..., 1]).max(), 1e-8)
+
     def test_it_describes_a_model_alike(self) -> None:
         import onnxruntime
 

@@ -16,7 +16,32 @@ Complex as_complex(Expr x) {
   return {pick(x, -1, 0), parts == 2 ? std::optional(pick(x, -1, 1)) : std::nullopt};
 }
 
-Expr as_pairs(const Complex& x) { return ir::stack({x.real, *x.imaginary}, -1); }
+/// Gives the imaginary parts of a real signal's spectrum, with the signs that ONNX Runtime's have.
+///
+/// The first and the middle bin are real, so a negative one has a phase of pi or -pi. The sign of its
+/// imaginary part decides which, and a vocoder that takes the phase sounds different with the other. In ONNX
+/// Runtime that part is a rounding error whose sign follows from the signal. In the first bin it is mostly
+/// opposite to the bin, or 0 if the length is a power of two. In the middle bin it goes with the sum of the
+/// odd samples. The parts given here are far smaller than the rounding errors of any other bin.
+Expr imaginary_parts_of(const Complex& spectrum, const Dim& length) {
+  constexpr double kTiny = 0x1p-40;
+  const Expr real = spectrum.real;
+  const Expr bin = iota(real.builder(), real.size(-1));
+  const Expr n = bin * 0 + Operand::size(length);
+  const Expr is_first = is_equal(bin, 0) & ((n & (n - 1)) > 0);
+  const Expr is_middle = is_equal(bin * 2, n);
+  const Expr leaning = select(is_first, 0, slice(real, real.rank() - 1, 0, 1)) - real;
+  return select((is_first | is_middle) & (real < 0), leaning * kTiny, *spectrum.imaginary);
+}
+
+/// Gives the first `bins` of the signal's transform, as pairs.
+Expr spectrum_of(Expr signal, const Dim& bins, bool inverse) {
+  const Complex x = as_complex(signal);
+  Complex y = fourier(x, bins, inverse);
+  if (!x.imaginary && !inverse && signal.dtype() == DType::F32)
+    y.imaginary = imaginary_parts_of(y, x.real.size(-1));
+  return ir::stack({y.real, *y.imaginary}, -1);
+}
 
 /// Cuts axis 2 of a tensor of rank 4 to a length, or fills it up with zeros.
 Expr with_length(Expr x, const Dim& length) {
@@ -54,7 +79,7 @@ Outputs dft(const Site& s) {
   b.require(less(0, length), say("the length of the transform is {}", {length}));
   const Dim bins = half && !inverse ? floor_div(length, 2) + 1 : length;
   Expr y = half && inverse ? inverse_of_half(signal, length)
-                           : as_pairs(fourier(as_complex(with_length(signal, length)), bins, inverse));
+                           : spectrum_of(with_length(signal, length), bins, inverse);
   if (inverse) y = y / Operand::size(length);
   return reshape(move_axis(y, 2, 1),
                  chain(listed.scatter({bins}, sizes_of(x, 0, x.rank() - 1)), Shape{y.size(3)}));
@@ -74,8 +99,7 @@ Outputs stft(const Site& s) {
   Expr frames = view(x, {x.size(0), floor_div(x.size(1) - length, step) + 1, length, x.size(2)},
                      {ir::along(0, 4), {0, {0, step, 1, 0}}, ir::along(3, 4)});
   if (s.has(2)) frames = frames * spread(s[2], frames.shape(), {2});
-  return as_pairs(
-      fourier(as_complex(frames), s.flag("onesided", true) ? floor_div(length, 2) + 1 : length, false));
+  return spectrum_of(frames, s.flag("onesided", true) ? floor_div(length, 2) + 1 : length, false);
 }
 
 /// `a - b cos(t) + c cos(2t)` over one turn.
