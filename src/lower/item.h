@@ -68,6 +68,13 @@ struct Item {
   Exprs parts;
   /// For the result of a DequantizeLinear, this says what it was made from, so that a product can read that.
   std::shared_ptr<const Encoding> encoding;
+  /// A 16-bit float on the way to a standard deviation also has its value in float32. See lower/deviation.h.
+  struct Unrounded {
+    Expr value;
+    /// This counts the ops of that formula so far.
+    int steps = 0;
+  };
+  std::optional<Unrounded> unrounded;
 };
 
 using Items = std::vector<Item>;

@@ -7,6 +7,7 @@
 #include "lower/arguments.h"
 #include "lower/aten/rules.h"
 #include "lower/custom.h"
+#include "lower/deviation.h"
 #include "lower/foreign.h"
 #include "lower/onnx/rules.h"
 #include "lower/packed_constants.h"
@@ -30,6 +31,7 @@ Items apply_rule(const Rule& rule, Site site) {
     if (site.has(input)) unsupported("input {} is not supported", input);
   }
   if (std::optional<Items> moved = move_strings(rule, site)) return *std::move(moved);
+  if (std::optional<Item> step = step_towards_deviation(rule, site)) return {*std::move(step)};
   if (rule.trait != Rule::kWide) return rule.lower(site).items;
   std::optional<DType> narrow;
   for (Item& input : site.inputs) {

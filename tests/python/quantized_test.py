@@ -277,6 +277,20 @@ class FunctionsOfCodes(unittest.TestCase):
         m.check(self, assert_same, DOT_RUNS)
 
 
+class Float16(unittest.TestCase):
+    def test_a_written_out_normalisation_survives_squares_that_overflow(self):
+        m = Model()
+        x = (floats(4, 96) * [[1], [1], [100], [3000]]).astype(np.float16)
+        x[1, 7] = 900
+        given = m.input(x)
+        squares = m.op("Pow", given, np.float16(2))
+        deviation = m.op("Sqrt", m.op("Add", m.op("ReduceMean", squares, [-1]), np.float16(1e-5)))
+        m.wanted[m.op("Div", given, deviation)] = x / np.sqrt((x.astype(float) ** 2).mean(-1, keepdims=True) + 1e-5)
+        with np.errstate(over="ignore"):
+            m.wanted[squares] = x * x
+        m.check(self, lambda got, wanted: np.testing.assert_allclose(got, wanted, rtol=2e-3, atol=1e-6))
+
+
 class MatMulBnb4(unittest.TestCase):
     def test_each_level_of_fp4(self):
         # These are bitsandbytes' levels.
