@@ -276,6 +276,15 @@ class FunctionsOfCodes(unittest.TestCase):
             m.wanted[m.op("QuantizeLinear", joined, *by_column)] = codes_of(real, *by_column)
         m.check(self, assert_same, DOT_RUNS)
 
+    def test_max_pool_with_a_scale_of_either_sign(self):
+        m = Model()
+        for dtype, scale in ((np.uint8, scales()), (np.int8, scales()), (np.uint8, -scales())):
+            x, zero = every_code(dtype, 2, 19, 7, 6), dtype(100)
+            padded = np.pad(real_of(x, scale, zero), [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=-np.inf)
+            y = m.op("MaxPool", m.op("DequantizeLinear", m.input(x), scale, zero), kernel_shape=[3, 3], pads=[1] * 4)
+            m.wanted[y] = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3)).max((4, 5))
+        m.check(self, assert_same)
+
 
 class Float16(unittest.TestCase):
     def test_a_written_out_normalisation_survives_squares_that_overflow(self):

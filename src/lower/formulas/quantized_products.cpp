@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cfloat>
+#include <cmath>
 #include <functional>
 #include <memory>
 
@@ -196,6 +197,20 @@ Expr conv(const Item& x, const Item& weights, const Window& window, std::int64_t
     return conv(x.tensor(), weights.tensor(), window, groups);
   const Expr sums = integer_conv(a->codes, a->zero_point, b->codes, b->zero_point, window, groups);
   return dequantize(sums, reshape(a->scale, {}) * along_axis(b->scale, sums, 1), std::nullopt);
+}
+
+Expr max_pool(const Item& x, const Window& window) {
+  const Encoding* bytes = bytes_of(x);
+  // A window that holds only padding gives minus infinity, for which there is no code.
+  const auto always_meets_data = [](const Slide& slide) {
+    return slide.dilation == 1 && !slide.keeps_last && is_nonnegative(slide.taps - 1 - slide.before) &&
+           is_nonnegative(slide.taps - 1 - slide.after);
+  };
+  const double scale = bytes == nullptr ? 0 : fill_of(bytes->scale).value_or(0);
+  if (!(scale > 0 && std::isfinite(scale)) || !std::ranges::all_of(window, always_meets_data))
+    return max_pool(x.tensor(), window);
+  const auto zero_point = bytes->zero_point ? std::optional(reshape(*bytes->zero_point, {})) : std::nullopt;
+  return dequantize(max_pool(bytes->codes, window), reshape(bytes->scale, {}), zero_point);
 }
 
 Expr take(const Item& data, Expr indices, int axis) {

@@ -29,6 +29,8 @@ Expr rounded_block_matmul(Expr a, const BlockQuantized& weights);
 
 Expr matmul(const Item& a, const Item& b);
 Expr conv(const Item& x, const Item& weights, const Window& window, std::int64_t groups);
+/// Compares the codes, which are fewer bytes.
+Expr max_pool(const Item& x, const Window& window);
 /// Decodes only the chosen slices of a tensor in blocks.
 Expr take(const Item& data, Expr indices, int axis);
 /// Transposes a matrix, and its Encoding with it.

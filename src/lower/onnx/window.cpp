@@ -89,8 +89,8 @@ Expr flat_indices(Expr x, bool column_major) {
 Outputs max_pool(const Site& s) {
   const Expr x = s[0];
   const Window window = pool_window(s);
+  if (!s.wants(1)) return lower::max_pool(s.inputs[0], window);
   const Expr largest = lower::max_pool(x, window);
-  if (!s.wants(1)) return largest;
   const auto taps = [&](Expr each, double fill) {
     return merge_axes(windows_of(each, window, scalar(s.builder, each.dtype(), fill)), x.rank(),
                       x.rank() - 2);
