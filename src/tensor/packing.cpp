@@ -28,20 +28,36 @@ std::vector<std::int64_t> places_in_column(const Packing& packing) {
   return places;
 }
 
-/// Calls `action` with each element's place in the row-major form, in the order of the packed form.
+/// Calls `action` with each element's place in the row-major form and its place in the packed form, in the
+/// order of the latter.
 template <typename Action>
 void for_each_place(const Packing& packing, const Action& action) {
-  const std::int64_t stride = packing.columns.stride;
-  const std::int64_t width = packing.panel_width;
-  const std::int64_t group = packing.group;
+  constexpr std::int64_t kUsualGroup = 4;
   const std::vector<std::int64_t> rows = places_in_column(packing);
+  // A store of a byte may change anything in memory, so the inner loops work on copies.
+  const auto visit_panel = [&](std::int64_t first, std::int64_t to, auto group) {
+    const Action visit = action;
+    const std::int64_t stride = packing.columns.stride;
+    const std::int64_t width = packing.panel_width;
+    for (const std::int64_t *row = rows.data(), *end = row + rows.size(); row != end; row += group) {
+      for (std::int64_t column = 0; column < width; ++column) {
+#pragma GCC unroll 4
+        for (std::int64_t i = 0; i < group; ++i) visit(first + (column * stride) + row[i], to++);
+      }
+    }
+  };
+  std::int64_t done = 0;
   for_each_offset(packing.outer, packing.start, [&](std::int64_t matrix) {
-    for (std::int64_t panel = 0; panel < packing.panel_count(); ++panel) {
-      const std::int64_t first = matrix + (std::min(panel * width, packing.columns.extent - width) * stride);
-      for (const std::int64_t* row = rows.data(); row != rows.data() + rows.size(); row += group) {
-        for (std::int64_t column = 0; column < width; ++column) {
-          for (std::int64_t i = 0; i < group; ++i) action(first + (column * stride) + row[i]);
-        }
+    for (std::int64_t panel = 0; panel < packing.panel_count(); ++panel, done += packing.panel_size()) {
+      const std::int64_t column =
+          std::min(panel * packing.panel_width, packing.columns.extent - packing.panel_width);
+      const std::int64_t first = matrix + (column * packing.columns.stride);
+      if (packing.group == 1) {
+        visit_panel(first, done, std::integral_constant<std::int64_t, 1>());
+      } else if (packing.group == kUsualGroup) {
+        visit_panel(first, done, std::integral_constant<std::int64_t, kUsualGroup>());
+      } else {
+        visit_panel(first, done, packing.group);
       }
     }
   });
@@ -101,18 +117,19 @@ std::vector<Packing::Loop> simplified(const std::vector<Packing::Loop>& loops) {
 Tensor pack(const Tensor& plain, const Packing& packing) {
   Tensor packed(packing.halved.value_or(plain.dtype()), {packing.size()});
   with_types(plain.dtype(), packing, [&]<typename T, typename Packed>(T, Packed) {
-    Packed* to = packed.elements<Packed>().data();
-    for_each_place(packing, [&, from = plain.elements<T>().data(), by = -packing.subtracted](
-                                std::int64_t at) { *to++ = static_cast<Packed>(shifted(from[at], by)); });
+    for_each_place(packing, [to = packed.elements<Packed>().data(), from = plain.elements<T>().data(),
+                             by = -packing.subtracted](std::int64_t at, std::int64_t place) {
+      to[place] = static_cast<Packed>(shifted(from[at], by));
+    });
   });
   return packed;
 }
 
 void unpack(const Tensor& packed, const Packing& packing, Tensor& plain) {
   with_types(plain.dtype(), packing, [&]<typename T, typename Packed>(T, Packed) {
-    const Packed* from = packed.elements<Packed>().data();
-    for_each_place(packing, [&, to = plain.elements<T>().data(), by = packing.subtracted](std::int64_t at) {
-      to[at] = shifted(static_cast<T>(*from++), by);
+    for_each_place(packing, [to = plain.elements<T>().data(), from = packed.elements<Packed>().data(),
+                             by = packing.subtracted](std::int64_t at, std::int64_t place) {
+      to[at] = shifted(static_cast<T>(from[place]), by);
     });
   });
 }
@@ -132,7 +149,7 @@ bool pack_all(std::span<const Packing> packings, std::int64_t size) {
   if (packed_size < size) return false;
   std::vector<bool> is_packed(size);
   for (const Packing& packing : packings)
-    for_each_place(packing, [&](std::int64_t at) { is_packed[at] = true; });
+    for_each_place(packing, [&](std::int64_t at, std::int64_t) { is_packed[at] = true; });
   return std::ranges::find(is_packed, false) == is_packed.end();
 }
 
@@ -142,9 +159,9 @@ bool overlap(std::span<const Packing> packings, std::int64_t size) {
   bool is_shared = false;
   for (const Packing& packing : packings) {
     // One packing may repeat its own columns, so it is compared before it is marked.
-    for_each_place(packing, [&](std::int64_t at) { is_shared = is_shared || is_packed[at]; });
+    for_each_place(packing, [&](std::int64_t at, std::int64_t) { is_shared = is_shared || is_packed[at]; });
     if (is_shared) return true;
-    for_each_place(packing, [&](std::int64_t at) { is_packed[at] = true; });
+    for_each_place(packing, [&](std::int64_t at, std::int64_t) { is_packed[at] = true; });
   }
   return false;
 }

@@ -149,11 +149,24 @@ Spread spread_of(const Tensor& bytes) {
     int largest = 0;
     std::int64_t sum = 0;
     std::int64_t squares = 0;
-    for (const auto element : elements) {
-      largest = std::max(largest, std::abs(element));
-      sum += element;
-      squares += element * element;
-    }
+    const auto add = [&](auto run) {
+      std::int16_t run_largest = 0;
+      int run_sum = 0;
+      int run_squares = 0;
+      for (const std::int16_t element : run) {
+        run_largest = std::max(run_largest, std::max(element, static_cast<std::int16_t>(-element)));
+        run_sum += element;
+        run_squares += element * element;
+      }
+      largest = std::max<int>(largest, run_largest);
+      sum += run_sum;
+      squares += run_squares;
+    };
+    // The compiler vectorises narrow sums of a constant length.
+    constexpr std::size_t kRun = 1024;
+    auto rest = elements;
+    for (; rest.size() >= kRun; rest = rest.subspan(kRun)) add(rest.template first<kRun>());
+    add(rest);
     const auto count = static_cast<double>(std::max<std::size_t>(elements.size(), 1));
     const double mean = static_cast<double>(sum) / count;
     return Spread{largest, mean,
