@@ -120,6 +120,17 @@ TEST(QuantizedLayers, ShuffleATableInPlaceOfAnActivation) {
   }
 }
 
+TEST(QuantizedLayers, StoreTheirCodesForSeveralReaders) {
+  Sketch s;
+  const Expr codes = write_quantized_layer(s, s.input({21, kDepth}, DType::U8), 0);
+  const Expr real =
+      lower::dequantize(codes, scalar(s.builder, DType::F32, 0.5), scalar(s.builder, DType::U8, 3));
+  s.finish({slice(real, 1, 0, 100) + 1, slice(real, 1, 100, 156) + 2});
+  const kernel::Kernel product = s.assembly().kernels.at(0);
+  EXPECT_EQ(product.buffers.back(), DType::U8);
+  EXPECT_TRUE(s.matches_interpreter());
+}
+
 TEST(QuantizedLayers, ShareTheirCodeWhateverTheirScales) {
   Sketch sketch;
   Expr x = sketch.input({21, kDepth}, DType::U8);

@@ -74,6 +74,7 @@ class Fuser {
         caches_(find_caches(function)),
         readers_(function.values.size()),
         is_broadcast_(function.values.size()),
+        is_widened_byte_(function.values.size()),
         is_weight_(find_weights(function)),
         block_products_(find_block_products(function)),
         uses_(function.values.size()) {
@@ -106,11 +107,21 @@ class Fuser {
       for (const ValueId operand : instruction.operands) ++uses_[operand];
       if (instruction.is<ir::View>())
         is_broadcast_[instruction.results[0]] = is_broadcast(function_, instruction);
+      if (const auto* map = instruction.as<ir::Map>())
+        is_widened_byte_[instruction.results[0]] = widens_byte(instruction, map->op);
       if (instruction.is<ir::Reshape>() || (instruction.is<ir::View>() && keeps_bytes(instruction))) {
         storage_[instruction.results[0]].owner = storage_[instruction.operands[0]].owner;
       }
       if (instruction.is<ir::View>()) shown_[instruction.results[0]] = memory_of(instruction.operands[0]);
     }
+  }
+
+  bool widens_byte(const Instruction& map, ir::ScalarOp op) const {
+    const ValueId operand = map.operands[0];
+    if (op == ir::ScalarOp::Cast)
+      return ir::is_byte(function_.type(operand).dtype) && size_of(function_.type(map.results[0]).dtype) > 1;
+    return (op == ir::ScalarOp::Sub || op == ir::ScalarOp::Mul) && is_widened_byte_[operand] &&
+           is_broadcast_[map.operands[1]];
   }
 
   ValueId memory_of(ValueId value) const {
@@ -316,13 +327,15 @@ class Fuser {
   }
 
   /// Cheap arithmetic on one value that is in memory anyway, such as `x - mean`, is done again by each kernel
-  /// that reads it. They then read `x` in its place, and it is never written.
+  /// that reads it. They then read `x` in its place, and it is never written. So is dequantising, since the
+  /// bytes are less to write.
   bool is_better_repeated(const Instruction& instruction) const {
     const Readers& readers = readers_[instruction.results[0]];
     std::vector<ValueId> large = instruction.operands;
     std::erase_if(large, [&](ValueId operand) { return is_broadcast_[operand]; });
     return instruction.is<ir::Map>() && readers.whole < 0 && large.size() == 1 &&
-           instruction.operands.size() > 1 && uses_[large[0]] > 1 &&
+           ((instruction.operands.size() > 1 && uses_[large[0]] > 1) ||
+            is_widened_byte_[instruction.results[0]]) &&
            std::ssize(readers.reads) <= repeats_allowed(instruction) &&
            std::ranges::all_of(readers.reads, [&](const Read& read) { return can_join(instruction, read); });
   }
@@ -521,6 +534,8 @@ class Fuser {
   /// For the data of each Scatter visited so far, this holds the time at which it may be overwritten.
   std::map<ValueId, int> overwritten_;
   std::vector<bool> is_broadcast_;
+  /// The value is a byte in a wider type, perhaps less a zero point and times a scale.
+  std::vector<bool> is_widened_byte_;
   std::vector<bool> is_weight_;
   std::map<ValueId, ValueId> block_products_;
   /// How many instructions read each value.
