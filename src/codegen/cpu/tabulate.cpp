@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <ranges>
 #include <vector>
 
 #include "codegen/cpu/launch_inputs.h"
@@ -88,38 +90,48 @@ class Tables {
   std::map<ExprId, Tensor> tables_;
 };
 
-/// Returns whether the expression has changed.
-bool tabulate_expr(runtime::Program& program, runtime::Launch& launch, Kernel& kernel, ExprId id, ExprId code,
-                   const Target& target) {
+/// Returns the expression's value for each of its code's, if it has a code and a table would pay.
+std::optional<Tensor> table_of(const Kernel& kernel, ExprId id, ExprId code) {
   // With the conversions on either side, so many instructions take as long as the shuffles.
   constexpr int kLeastWork = 8;
-  kernel::Expr& expr = kernel.exprs[id];
-  const int size = is_nibble(kernel, code) ? kNibbleCodes : kByteCodes;
-  if (!ir::is_byte(expr.type) && (expr.type != DType::F32 || size != kNibbleCodes)) return false;
-  Tables tables(kernel, code, size);
+  if (code == kernel::kNoExpr || code == id) return std::nullopt;
+  const DType type = kernel.exprs[id].type;
+  if (!ir::is_byte(type) && (type != DType::F32 || !is_nibble(kernel, code))) return std::nullopt;
+  Tables tables(kernel, code, is_nibble(kernel, code) ? kNibbleCodes : kByteCodes);
   const Tensor table = tables.of(id);
-  if (tables.work() < kLeastWork) return false;
-  if (ir::is_byte(expr.type) && std::equal(table.data(), table.data() + size, tables.of(code).data())) {
-    expr.node = kernel::Apply{ir::ScalarOp::Cast, {code}};
-    return true;
-  }
-  if (!translates_in_registers(target, expr.type)) return false;
-  const runtime::Slot slot = add_constant_slot(program, "a kernel's table", table);
-  expr.node = kernel::Translate{add_input(kernel, launch, expr.type, slot), size, code};
-  return true;
+  return tables.work() >= kLeastWork ? std::optional(table) : std::nullopt;
+}
+
+bool is_identity(const Tensor& table) {
+  const auto places = std::views::iota(0, static_cast<int>(table.size()));
+  return ir::is_byte(table.dtype()) &&
+         std::ranges::equal(table.bytes(), places, {}, [](std::byte code) { return static_cast<int>(code); });
 }
 
 void tabulate_kernel(runtime::Program& program, runtime::Launch& launch, Kernel& kernel,
                      const Target& target) {
   const std::vector<ExprId> codes = find_codes(kernel);
+  bool has_changed = false;
+  std::vector<std::optional<Tensor>> tables(kernel.exprs.size());
+  for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
+    tables[id] = table_of(kernel, id, codes[id]);
+    if (!tables[id] || !is_identity(*tables[id])) continue;
+    kernel.exprs[id].node = kernel::Apply{ir::ScalarOp::Cast, {codes[id]}};
+    tables[id].reset();
+    has_changed = true;
+  }
   // Going backwards, each table takes the place of as much as it can.
   std::vector<bool> is_needed(kernel.exprs.size());
   for (const kernel::Store& store : kernel.stores) is_needed[store.value] = true;
-  bool has_changed = false;
   for (auto id = static_cast<ExprId>(kernel.exprs.size()); id-- > 0;) {
     if (!is_needed[id]) continue;
-    if (codes[id] != kernel::kNoExpr && codes[id] != id)
-      has_changed |= tabulate_expr(program, launch, kernel, id, codes[id], target);
+    if (const std::optional<Tensor>& table = tables[id];
+        table && translates_in_registers(target, table->dtype())) {
+      const runtime::Slot slot = add_constant_slot(program, "a kernel's table", *table);
+      kernel.exprs[id].node = kernel::Translate{add_input(kernel, launch, table->dtype(), slot),
+                                                static_cast<int>(table->size()), codes[id]};
+      has_changed = true;
+    }
     for (const ExprId input : inputs_of(kernel, id)) is_needed[input] = true;
   }
   if (has_changed) drop_unread_exprs(kernel);
