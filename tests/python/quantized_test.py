@@ -272,6 +272,8 @@ class FunctionsOfCodes(unittest.TestCase):
             joined = m.op("Concat", *(m.op("DequantizeLinear", m.constant(x) if x is parts[1] else m.input(x), *each)
                                       for x, each in zip(parts, parameters)), axis=1)
             m.wanted[m.op("QuantizeLinear", joined, *parameters[0])] = codes_of(real, *parameters[0])
+            turned = m.op("Reshape", joined, [-1, 11])
+            m.wanted[m.op("QuantizeLinear", turned, *parameters[2])] = codes_of(real, *parameters[2]).reshape(-1, 11)
             by_column = scales(77), codes(dtype, 77)
             m.wanted[m.op("QuantizeLinear", joined, *by_column)] = codes_of(real, *by_column)
         m.check(self, assert_same, DOT_RUNS)

@@ -55,6 +55,18 @@ Expr to_codes(Expr steps, Expr zero_point, bool saturate) {
               dtype);
 }
 
+Expr before_moving(Expr x, FunctionRef<Expr(Expr)> function) {
+  Builder& builder = x.builder();
+  const auto* concat = builder.defined_by<ir::Concat>(x);
+  if (concat == nullptr && builder.defined_by<ir::Reshape>(x) == nullptr) return function(x);
+  const std::optional<int> axis = concat != nullptr ? std::optional(concat->axis) : std::nullopt;
+  Exprs parts;
+  for (const ir::ValueId part : builder.known(x.id()).definition->operands) parts.emplace_back(builder, part);
+  if (!axis) return reshape(before_moving(parts[0], function), x.shape());
+  for (Expr& part : parts) part = function(part);
+  return ir::concat(parts, *axis);
+}
+
 Expr dequantize(Expr codes, Expr scale, const std::optional<Expr>& zero_point) {
   if (!is_float(scale.dtype())) reject("a scale is {}, but must be a float", name_of(scale.dtype()));
   const DType real = compute_type(scale.dtype());

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "lower/item.h"
+#include "support/function_ref.h"
 
 /// Quantised tensors. A quantised element is a small integer or a narrow float, called its code, and stands
 /// for the real number
@@ -14,6 +15,10 @@ namespace cleave::lower {
 /// Adds the zero point to `steps`, and rounds and saturates to the zero point's type. Unless `saturate` is
 /// set, a narrow float overflows instead.
 Expr to_codes(Expr steps, Expr zero_point, bool saturate = true);
+
+/// Returns `function(x)` for an elementwise function that gives codes, but applies it to what `x` was
+/// reshaped or joined from. Those steps go through memory, and the kernels before them can do the work.
+Expr before_moving(Expr x, FunctionRef<Expr(Expr)> function);
 
 /// Returns real numbers of the type in which the scale is computed. The parameters broadcast to the codes.
 Expr dequantize(Expr codes, Expr scale, const std::optional<Expr>& zero_point);

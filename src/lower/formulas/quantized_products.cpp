@@ -82,8 +82,10 @@ Expr integer_product(IntegerFactor a, const IntegerFactor& b,
   const std::optional<int> middle = a.codes.dtype() == DType::U8 ? middle_of(b.codes) : std::nullopt;
   if (a.codes.dtype() == b.codes.dtype() && !middle) {
     const bool is_signed = a.codes.dtype() == DType::I8;
-    a.codes =
-        cast(binary(ir::ScalarOp::Xor, a.codes, is_signed ? -128 : 128), is_signed ? DType::U8 : DType::I8);
+    a.codes = before_moving(a.codes, [&](Expr codes) {
+      return cast(binary(ir::ScalarOp::Xor, codes, is_signed ? -128 : 128),
+                  is_signed ? DType::U8 : DType::I8);
+    });
     a_zero = a_zero + (is_signed ? 128 : -128);
   }
   const auto with = [&](Expr b_codes, Contraction multiply) {

@@ -42,16 +42,8 @@ Outputs quantize_linear(const Site& s) {
     return to_codes(cast(cast(x, precision) / scale, compute_type(precision)), zero_point,
                     s.flag("saturate", true));
   };
-  // The parts of a Concat are quantised before they are joined, so that only codes go through memory.
-  const auto* joined = s.builder.defined_by<ir::Concat>(s[0]);
-  if (joined == nullptr || scale.rank() != 0 || zero_point.rank() != 0 || is_narrow(zero_point.dtype()))
-    return quantize(s[0]);
-  const int axis = joined->axis;
-  Exprs parts;
-  for (const ir::ValueId part : s.builder.known(s[0].id()).definition->operands)
-    parts.emplace_back(s.builder, part);
-  for (Expr& part : parts) part = quantize(part);
-  return ir::concat(parts, axis);
+  const bool is_uniform = scale.rank() == 0 && zero_point.rank() == 0 && !is_narrow(zero_point.dtype());
+  return is_uniform ? before_moving(s[0], quantize) : quantize(s[0]);
 }
 
 Outputs dequantize_linear(const Site& s) {
