@@ -36,6 +36,13 @@ std::vector<ExprId> parts_of(const Kernel& kernel, ExprId root) {
   return parts;
 }
 
+std::optional<ExprId> bytes_of(const Kernel& kernel, const Factor& factor) {
+  const Expr& value = kernel.exprs[factor.value];
+  const auto* cast = value.as<Apply>();
+  if (value.type != DType::I32 || cast == nullptr || cast->op != ir::ScalarOp::Cast) return std::nullopt;
+  return ir::is_byte(kernel.exprs[cast->operands[0]].type) ? std::optional(cast->operands[0]) : std::nullopt;
+}
+
 std::optional<Product> product_of(const Kernel& kernel) {
   if (kernel.product == kNoExpr || as_sum(kernel.exprs[kernel.product]) == nullptr) return std::nullopt;
   Product product{.sum = kernel.product};

@@ -35,6 +35,9 @@ struct Product {
 /// Returns nothing if Kernel::product is unset, or does not have that form.
 std::optional<Product> product_of(const Kernel& kernel);
 
+/// Returns the bytes that the factor widens to int32, if it does so.
+std::optional<ExprId> bytes_of(const Kernel& kernel, const Factor& factor);
+
 /// The expression and all that it is computed from, in order.
 std::vector<ExprId> parts_of(const Kernel& kernel, ExprId root);
 

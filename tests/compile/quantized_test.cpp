@@ -64,7 +64,7 @@ std::string assembly_for(const Sketch& sketch, const std::string& triple, const 
   tabulate(program, kernels, target);
   std::string text;
   for (const Schedule& schedule : schedule_launches(program, kernels, target)) {
-    if (!std::holds_alternative<Tiling>(schedule.shape)) continue;
+    if (schedule.kernel.product == kernel::kNoExpr) continue;
     text += compile_module(target, Output::Assembly, DiskCache(),
                            [&](Code& code) { emit_kernel(code, schedule, "product"); });
   }
@@ -95,6 +95,17 @@ TEST(Tiles, OfThreeVectorsStayInVectorsAcrossTheBranchesOfTheirTail) {
   EXPECT_TRUE(mentions(assembly, {"sinf"}));
   EXPECT_EQ(assembly.find("vinsertps"), std::string::npos);
   EXPECT_TRUE(sketch.matches_interpreter(1e-6));
+}
+
+TEST(IntegerProducts, DepthwiseConvolutionsUseDotInstructionsToo) {
+  Sketch s;
+  const Expr x = move_axis(s.input(plain_form(random_bytes(s, DType::U8, {1, 6, 7, 96}))), -1, 1);
+  const Expr weights = s.builder.constant(random_bytes(s, DType::I8, {96, 1, 3, 3}, 64));
+  const lower::Window window(2, {.taps = 3});
+  s.finish({move_axis(lower::integer_conv(x, std::nullopt, weights, std::nullopt, window, 96), 1, -1)});
+  EXPECT_TRUE(mentions(assembly_for(s, "x86_64-linux-gnu", "haswell"), {"vpmaddubsw"}));
+  EXPECT_TRUE(mentions(assembly_for(s, "x86_64-linux-gnu", "znver4"), {"vpdpbusd", "%zmm"}));
+  EXPECT_TRUE(mentions(assembly_for(s, "aarch64-linux-gnu", "neoverse-v1"), {"\tusdot"}));
 }
 
 /// A layer whose scales and zero points depend on `number`.

@@ -138,6 +138,22 @@ class IntegerSums(unittest.TestCase):
                                     groups).astype(np.int32)
         m.check(self, assert_same, DOT_RUNS)
 
+    def test_depthwise_convolutions_of_any_width_and_window(self):
+        m = Model()
+        for x_type, w_type, limit, channels, window, stride, dilation in (
+                (np.uint8, np.int8, 256, 16, (3, 3), 1, 1), (np.uint8, np.int8, 64, 56, (3, 3), 2, 1),
+                (np.uint8, np.int8, 65, 72, (1, 3), 1, 2), (np.int8, np.int8, 256, 120, (5, 5), 1, 1),
+                (np.uint8, np.uint8, 256, 149, (2, 3), 1, 1), (np.int8, np.uint8, 256, 288, (2, 2), 2, 2)):
+            x, w = codes(x_type, 2, channels, 6, 7), codes(w_type, channels, 1, *window, limit=limit)
+            x_zero, w_zero = x_type(101), w_type(0 if w_type == np.int8 else 140)
+            # The channels are last, as they are between other convolutions.
+            given = m.op("Transpose", m.input(x.transpose(0, 2, 3, 1).copy()), perm=[0, 3, 1, 2])
+            y = m.op("ConvInteger", given, w, x_zero, w_zero, pads=[1] * 4, strides=[stride] * 2,
+                     dilations=[dilation] * 2, group=channels)
+            wanted = convolved(wide(x) - x_zero, wide(w) - w_zero, stride, dilation, channels)
+            m.wanted[m.op("Transpose", y, perm=[0, 2, 3, 1])] = wanted.transpose(0, 2, 3, 1).astype(np.int32)
+        m.check(self, assert_same, DOT_RUNS)
+
 
 class DynamicQuantisation(unittest.TestCase):
     def test_zeros_and_values_that_are_not_finite(self):

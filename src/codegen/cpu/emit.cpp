@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "codegen/cpu/depthwise.h"
 #include "codegen/cpu/tiles/tiles.h"
 #include "codegen/cpu/transpose.h"
 
@@ -12,6 +13,7 @@ class NestEmitter {
  public:
   NestEmitter(Code& code, const kernel::Kernel& kernel, const Nest& nest, const Operands& operands)
       : code_(code),
+        kernel_(kernel),
         axes_(kernel.axes),
         nest_(nest),
         operands_(operands),
@@ -42,7 +44,11 @@ class NestEmitter {
   void emit_loops(std::span<const kernel::Axis> axes, Scope& scope, Val begin, Val end) {
     evaluator_.hoist(scope);
     const kernel::Axis& axis = axes.front();
-    if (axes.size() > 1) {
+    if (nest_.dots && axes.size() == 2) {
+      evaluator_.for_each_vector(axes.back(), begin, end, scope, [&](Scope& channels) {
+        emit_depthwise_line(code_, kernel_, nest_, evaluator_, channels);
+      });
+    } else if (axes.size() > 1) {
       code_.loop(code_.integer(0), evaluator_.number(axis.extent, scope), 1, [&](Val index) {
         Scope inner = scope.with(axis.index, index);
         emit_loops(axes.subspan(1), inner, begin, end);
@@ -61,6 +67,7 @@ class NestEmitter {
   }
 
   Code& code_;
+  const kernel::Kernel& kernel_;
   std::span<const kernel::Axis> axes_;
   const Nest& nest_;
   const Operands& operands_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "codegen/cpu/depthwise.h"
 #include "codegen/cpu/tiles/choose.h"
 #include "support/match.h"
 #include "support/text.h"
@@ -141,7 +142,12 @@ Nest schedule_nest(const Kernel& kernel, Constants constants, const Target& targ
   nest.in_vectors = !kernel.serial || stores_side_by_side(kernel);
   nest.reduces_lane_by_lane = suits_reductions_better(kernel, constants);
   if (!kernel.serial) choose_tasks(kernel, nest);
+  choose_depthwise_dots(kernel, constants, target, nest);
   return nest;
+}
+
+std::string describe_dots(bool has_dots, int steps_in_16_bits) {
+  return has_dots ? fmt::format(", in dots with {} steps in 16 bits", steps_in_16_bits) : "";
 }
 
 Schedule tiled_schedule(Kernel kernel, Tiling tiling) {
@@ -192,6 +198,7 @@ Schedule schedule_kernel(Kernel kernel, Constants constants, const Target& targe
 }
 
 std::optional<Schedule> reschedule_dots(const Schedule& schedule, const Target& target) {
+  if (const auto* nest = std::get_if<Nest>(&schedule.shape); nest != nullptr && nest->dots) return schedule;
   const auto* tiling = std::get_if<Tiling>(&schedule.shape);
   if (tiling == nullptr || !tiling->dots) return std::nullopt;
   return tiled_schedule(schedule.kernel, retile_dots(schedule.kernel, *tiling, target));
@@ -202,10 +209,10 @@ std::string to_string(const Schedule& schedule) {
          match(
              schedule.shape,
              [](const Nest& nest) {
-               return fmt::format("  {} lanes, reductions {}, tasks of {} axes and chunks of {}\n",
+               return fmt::format("  {} lanes, reductions {}, tasks of {} axes and chunks of {}{}\n",
                                   nest.in_vectors ? nest.wide_lanes : 1,
                                   nest.reduces_lane_by_lane ? "lane by lane" : "across lanes", nest.task_axes,
-                                  nest.chunk);
+                                  nest.chunk, describe_dots(nest.dots, nest.steps_in_16_bits));
              },
              [](const TransposeTiling& transpose) {
                return fmt::format(
@@ -220,8 +227,7 @@ std::string to_string(const Schedule& schedule) {
                    tiling.packed.empty() ? "" : "packed ", tiling.rows, tiling.width(), tiling.block_tiles,
                    join(tiling.batch_axes, ", ", name), tiling.prefetches ? ", prefetched" : "",
                    tiling.copies_panels ? ", copied" : "",
-                   tiling.dots ? fmt::format(", in dots with {} steps in 16 bits", tiling.steps_in_16_bits)
-                               : "",
+                   describe_dots(tiling.dots, tiling.steps_in_16_bits),
                    tiling.usual_steps > 0
                        ? fmt::format(" or {} unless b{} is set", tiling.usual_steps, tiling.outliers)
                        : "",

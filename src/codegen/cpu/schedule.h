@@ -27,6 +27,11 @@ struct Nest {
   int task_axes = 0;
   /// If not 0, the last axis is cut into tasks too, of this many steps.
   std::int64_t chunk = 0;
+  /// The kernel is a depthwise convolution of bytes, which depthwise.h sums with dot instructions. The loop
+  /// over its last axis then stands outside the one before it, so neither is among the tasks' axes.
+  bool dots = false;
+  /// This is 1 if no pair of its products can saturate 16 bits, and otherwise 0.
+  int steps_in_16_bits = 0;
 };
 
 /// A dot instruction sums this many products of bytes in each lane.

@@ -24,14 +24,6 @@ const Load& load_of(const Kernel& kernel, const kernel::Factor& factor) {
 
 // Dot instructions.
 
-/// Returns the bytes that the factor widens to int32, if it does so.
-std::optional<ExprId> bytes_of(const Kernel& kernel, const kernel::Factor& factor) {
-  const kernel::Expr& value = kernel.exprs[factor.value];
-  const auto* cast = value.as<kernel::Apply>();
-  if (value.type != DType::I32 || cast == nullptr || cast->op != ir::ScalarOp::Cast) return std::nullopt;
-  return ir::is_byte(kernel.exprs[cast->operands[0]].type) ? std::optional(cast->operands[0]) : std::nullopt;
-}
-
 /// Bounds the magnitude of an expression of bytes.
 std::int64_t magnitude_of(const Kernel& kernel, ExprId bytes, Constants constants) {
   const kernel::Expr& expr = kernel.exprs[bytes];
