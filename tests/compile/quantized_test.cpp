@@ -383,6 +383,14 @@ TEST(NarrowWeights, StayInTheirStoredWidth) {
   const auto make_nibbles = [](Sketch& s) { return random_bytes(s, DType::U8, {kColumns, kDepth / 2}); };
   check(make_nibbles,
         [](Sketch& s, Expr x, const Tensor& w) { return lower::dense(x, lower::decode(nibbles(s, w))); });
+  // These scales and zero points are too few to count as weights themselves.
+  check(make_nibbles, [](Sketch& s, Expr x, const Tensor& w) {
+    lower::BlockQuantized weights = nibbles(s, w);
+    weights.scales = s.builder.constant(s.reals({kColumns, 2}, DType::F16));
+    weights.zero_points = s.builder.constant(random_bytes(s, DType::U8, {kColumns, 2}));
+    weights.block_size = kDepth / 2;
+    return lower::dense(x, lower::decode(weights));
+  });
   check(make_nibbles,
         [](Sketch& s, Expr x, const Tensor& w) { return lower::rounded_block_matmul(x, nibbles(s, w)); });
   check(

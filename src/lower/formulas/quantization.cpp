@@ -38,6 +38,11 @@ Expr level_of(Expr codes, std::span<const double> levels) {
   return select(is_equal(binary(ir::ScalarOp::And, codes, static_cast<double>(half)), 0), low, high);
 }
 
+/// A float32 holds every code of 16 bits, but would round a wider one before its zero point is subtracted.
+DType type_of_steps(DType codes, DType real) {
+  return is_integer(codes) && size_of(codes) > 2 ? codes : real;
+}
+
 /// Zero points are few, and unpacking them in a kernel would divide its loops further.
 Expr zero_points_of(const BlockQuantized& x) { return precomputed(unpack(*x.zero_points)); }
 
@@ -70,8 +75,7 @@ Expr before_moving(Expr x, FunctionRef<Expr(Expr)> function) {
 Expr dequantize(Expr codes, Expr scale, const std::optional<Expr>& zero_point) {
   if (!is_float(scale.dtype())) reject("a scale is {}, but must be a float", name_of(scale.dtype()));
   const DType real = compute_type(scale.dtype());
-  // A float32 holds every code of 16 bits, but would round a wider one before its zero point is subtracted.
-  const DType exact = is_integer(codes.dtype()) && size_of(codes.dtype()) > 2 ? codes.dtype() : real;
+  const DType exact = type_of_steps(codes.dtype(), real);
   Expr steps = cast(codes, exact);
   if (zero_point) steps = steps - broadcast_to(cast(*zero_point, exact), codes.shape());
   return cast(steps, real) * broadcast_to(cast(scale, real), codes.shape());
@@ -152,9 +156,12 @@ Expr decode(const BlockQuantized& x) {
     repeated[x.axis + 1] = each.size(x.axis) == 1 ? size : x.block_size;
     return slice(merge_axes(broadcast_to(each, repeated), x.axis, 2), x.axis, 0, size);
   };
-  const Expr scales = for_each_code(x.scales, "the tensor of scales");
+  // The parameters are widened before they are repeated. If they are few, that could afterwards neither be
+  // folded nor be part of a decoding.
+  const DType real = compute_type(x.scales.dtype());
+  const Expr scales = for_each_code(cast(x.scales, real), "the tensor of scales");
   std::optional<Expr> zero_points;
-  if (x.zero_points) zero_points = zero_points_of(x);
+  if (x.zero_points) zero_points = cast(zero_points_of(x), type_of_steps(x.codes.dtype, real));
   if (zero_points && zero_points->rank() > 0)
     zero_points = for_each_code(*zero_points, "the tensor of zero points");
   const Expr codes = unpack(x.codes);
