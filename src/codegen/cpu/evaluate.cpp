@@ -55,6 +55,19 @@ std::span<const ExprId> operands_if(const kernel::Kernel& kernel, ExprId id, Sca
   return apply != nullptr && apply->op == op ? std::span(apply->operands) : std::span<const ExprId>();
 }
 
+/// Gives some bits of a uint8 as an int32. The byte is widened first, since all its fields can share that.
+Val widened_field(const kernel::Kernel& kernel, ExprId id, const Scope& scope) {
+  const Val value = scope.values[id];
+  if (value.type != DType::U8) return value;
+  for (const ScalarOp op : {ScalarOp::And, ScalarOp::ShiftRight}) {
+    const auto operands = operands_if(kernel, id, op);
+    if (operands.empty() || !scope.values[operands[0]] || !scope.values[operands[1]]) continue;
+    const Val bits = widened_field(kernel, operands[0], scope);
+    return compute(op, std::array{bits, widened_field(kernel, operands[1], scope)});
+  }
+  return value.code->cast(value, DType::I32);
+}
+
 bool is_negated_magnitude(const kernel::Kernel& kernel, ExprId id) {
   const auto negated = operands_if(kernel, id, ScalarOp::Neg);
   return !negated.empty() && !operands_if(kernel, negated[0], ScalarOp::Abs).empty();
@@ -155,7 +168,9 @@ Val Evaluator::emit(const kernel::Expr& expr, ExprId id, Scope& scope) {
       },
       [&](const kernel::Lookup& lookup) { return look_up(lookup, scope); },
       [&](const kernel::Translate& node) {
-        return translate(operands_.buffers[node.buffer], node.size, scope.values[node.code]);
+        const Val codes =
+            expr.type == DType::F32 ? widened_field(kernel_, node.code, scope) : scope.values[node.code];
+        return translate(operands_.buffers[node.buffer], node.size, codes);
       },
       [&](const kernel::Reduction& node) { return reduce(node, id, scope); },
       [](const kernel::Entry&) -> Val { bug("only a GPU has tables"); });
@@ -208,6 +223,8 @@ Val Evaluator::apply(const kernel::Apply& apply, DType type, Scope& scope) {
   operands.reserve(apply.operands.size());
   for (const ExprId operand : apply.operands) operands.push_back(scope.values[operand]);
   if (apply.op == ScalarOp::Cast) {
+    if (type == DType::F32 && !operands_if(kernel_, apply.operands[0], ScalarOp::And).empty())
+      return code_.cast(widened_field(kernel_, apply.operands[0], scope), type);
     // A code that is decoded at once need not leave the floats. `larger` turns NaN into 0, as the cast does.
     const std::optional<ExprId> source =
         type == DType::F32 ? integral_source_of_byte(kernel_, apply.operands[0]) : std::nullopt;

@@ -34,8 +34,8 @@ bool translates_in_registers(const Target& target, DType type) {
 Val translate(Pointer table, int size, Val codes) {
   constexpr int kFewestShuffled = 4;
   Code& code = *codes.code;
-  codes = code.cast(codes, DType::U8);
-  if (codes.lanes < kFewestShuffled) return code.load(table, code.cast(codes, DType::I64));
+  if (codes.lanes < kFewestShuffled)
+    return code.load(table, code.cast(code.cast(codes, DType::U8), DType::I64));
   const bool of_floats = table.element == DType::F32;
   const int widest = code.target().dot_bytes / (of_floats ? 4 : 1);
   const int piece = of_floats ? widest : kShuffledBytes;
