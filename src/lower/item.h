@@ -54,6 +54,7 @@ struct Form {
 };
 
 struct Encoding;
+struct ScaledSums;
 
 /// An item is a value of the graph during lowering: its form, and its parts.
 struct Item {
@@ -68,6 +69,8 @@ struct Item {
   Exprs parts;
   /// For the result of a DequantizeLinear, this says what it was made from, so that a product can read that.
   std::shared_ptr<const Encoding> encoding;
+  /// For the real result of an integer product, this says how it was scaled, so that quantising can join in.
+  std::shared_ptr<const ScaledSums> scaled_sums;
   /// A 16-bit float on the way to a standard deviation also has its value in float32. See lower/deviation.h.
   struct Unrounded {
     Expr value;

@@ -42,7 +42,8 @@ Items apply_rule(const Rule& rule, Site site) {
   }
   Items outputs = rule.lower(site).items;
   for (Item& output : outputs) {
-    if (narrow && output.form.dtype == compute_type(*narrow)) output = cast(output.tensor(), *narrow);
+    if (narrow && output.form.dtype != *narrow && output.form.dtype == compute_type(*narrow))
+      output = cast(output.tensor(), *narrow);
   }
   return outputs;
 }

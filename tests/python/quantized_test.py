@@ -193,6 +193,21 @@ class Dequantised(unittest.TestCase):
                 m.wanted[y] = (wide(a.T) - x_zero) * x_scale @ (real_b.T if turns else real_b)
         m.check(self, assert_near, DOT_RUNS)
 
+    def test_requantised_products_round_to_the_nearest_code(self):
+        m = Model()
+        for dtype, each in ((np.uint8, (40,)), (np.int8, ())):
+            x, given = codes(dtype, 2, 12, 5, 6), (scales(), dtype(9))
+            w, w_scale = codes(np.int8, 40, 12, 3, 3), scales(*each)
+            dequantised, real_x, bias = m.op("DequantizeLinear", m.input(x), *given), real_of(x, *given), floats(40) * 9
+            convolution = m.op("Conv", dequantised, m.op("DequantizeLinear", w, w_scale, axis=0), bias, pads=[1] * 4)
+            b = codes(np.int8, 6, 40)
+            product = m.op("MatMul", dequantised, m.op("DequantizeLinear", b, w_scale))
+            for y, real in ((product, real_x @ (wide(b) * w_scale)), (convolution, bias[:, None, None] + convolved(
+                    real_x, wide(w) * w_scale.reshape(-1, 1, 1, 1)))):
+                scale, ends = np.float32(real.std() / 60), np.iinfo(dtype)
+                m.wanted[m.op("QuantizeLinear", y, scale, dtype(30))] = np.clip(real / scale + 30, ends.min, ends.max)
+        m.check(self, lambda got, wanted: np.testing.assert_allclose(got, wanted, rtol=0, atol=0.5001), DOT_RUNS)
+
     def test_a_product_of_two_activations(self):
         m = Model()
         a, b, given = codes(np.uint8, 3, 20, 32), codes(np.uint8, 3, 32, 21), (scales(), np.uint8(131))

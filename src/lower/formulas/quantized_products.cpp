@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 
+#include "lower/formulas/statistics.h"
 #include "support/error.h"
 #include "tensor/weight.h"
 
@@ -130,6 +131,12 @@ const Encoding* bytes_of(const Item& item, std::optional<int> allowed_axis = {})
 /// Whether an int32 holds any sum of this many products of codes less their zero points.
 bool cannot_overflow(const Dim& terms) { return is_nonnegative((INT32_MAX / (255 * 255)) - terms); }
 
+Item item_of(const ScaledSums& sums) {
+  Item item = sums.real();
+  item.scaled_sums = std::make_shared<const ScaledSums>(sums);
+  return item;
+}
+
 }  // namespace
 
 Expr integer_matmul(Expr a, const std::optional<Expr>& a_zero, Expr b, const std::optional<Expr>& b_zero) {
@@ -177,7 +184,16 @@ Expr rounded_block_matmul(Expr a, const BlockQuantized& weights) {
              {block});
 }
 
-Expr matmul(const Item& a, const Item& b) {
+Expr ScaledSums::real() const {
+  const Expr scaled = dequantize(sums, along_axis(scale, sums, axis), std::nullopt);
+  return bias ? scaled + spread(*bias, sums.shape(), {axis}) : scaled;
+}
+
+ScaledSums ScaledSums::over(Expr divisor) const {
+  return {sums, scale / divisor, bias ? std::optional(*bias / divisor) : std::nullopt, axis};
+}
+
+Item matmul(const Item& a, const Item& b) {
   const Expr left = a.tensor();
   const Expr right = b.tensor();
   if (left.dtype() != right.dtype() || left.rank() == 0 || right.rank() < 2) return matmul(left, right);
@@ -188,17 +204,20 @@ Expr matmul(const Item& a, const Item& b) {
       !right.builder().known(y->codes.id()).derivation.is_constant)
     return matmul(left, right);
   const Expr sums = integer_matmul(x->codes, x->zero_point, y->codes, y->zero_point);
-  return dequantize(sums, reshape(x->scale, {}) * along_axis(y->scale, sums, -1), std::nullopt);
+  return item_of({sums, reshape(x->scale, {}) * y->scale, std::nullopt, sums.rank() - 1});
 }
 
-Expr conv(const Item& x, const Item& weights, const Window& window, std::int64_t groups) {
+Item conv(const Item& x, const Item& weights, const std::optional<Expr>& bias, const Window& window,
+          std::int64_t groups) {
   const Encoding* a = bytes_of(x);
   const Encoding* b = bytes_of(weights, 0);
   if (a == nullptr || b == nullptr || x.form.dtype != weights.form.dtype ||
-      !cannot_overflow(product(sizes_of(b->codes, 1, b->codes.rank()))))
-    return conv(x.tensor(), weights.tensor(), window, groups);
+      !cannot_overflow(product(sizes_of(b->codes, 1, b->codes.rank())))) {
+    const Expr y = conv(x.tensor(), weights.tensor(), window, groups);
+    return bias ? y + per_channel(*bias, y) : y;
+  }
   const Expr sums = integer_conv(a->codes, a->zero_point, b->codes, b->zero_point, window, groups);
-  return dequantize(sums, reshape(a->scale, {}) * along_axis(b->scale, sums, 1), std::nullopt);
+  return item_of({sums, reshape(a->scale, {}) * b->scale, bias, 1});
 }
 
 Expr max_pool(const Item& x, const Window& window) {

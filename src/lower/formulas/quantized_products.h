@@ -23,12 +23,26 @@ Expr integer_conv(Expr x, const std::optional<Expr>& x_zero, Expr weights,
 /// multiples of one step, which is its largest magnitude over 127.
 Expr rounded_block_matmul(Expr a, const BlockQuantized& weights);
 
+/// The int32 sums of a product, and what makes real numbers of them. The parameters are scalars, or vectors
+/// along `axis`.
+struct ScaledSums {
+  Expr sums;
+  Expr scale;
+  std::optional<Expr> bias;
+  int axis = 0;
+
+  Expr real() const;
+  /// Divides the parameters, which spares a division for each element.
+  ScaledSums over(Expr divisor) const;
+};
+
 // These ops compute what they would on the items' tensors, but read the codes where an item has an Encoding
 // that serves. If both have 8-bit codes, the sums are of integers, and nothing is rounded until they are
 // scaled.
 
-Expr matmul(const Item& a, const Item& b);
-Expr conv(const Item& x, const Item& weights, const Window& window, std::int64_t groups);
+Item matmul(const Item& a, const Item& b);
+Item conv(const Item& x, const Item& weights, const std::optional<Expr>& bias, const Window& window,
+          std::int64_t groups);
 /// Compares the codes, which are fewer bytes.
 Expr max_pool(const Item& x, const Window& window);
 /// Decodes only the chosen slices of a tensor in blocks.

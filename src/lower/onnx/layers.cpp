@@ -19,7 +19,7 @@ Outputs gemm(const Site& s) {
     reject("shapes {} and {} cannot be multiplied", to_string(s[0].shape()), to_string(s[1].shape()));
   Item a = s.item(0);
   if (s.flag("transA") && rank > 1) a = rank == 2 ? transposed(a) : Item(move_axis(s[0], rank - 1, rank - 2));
-  const Expr product = matmul(a, s.flag("transB") ? transposed(s.item(1)) : s.item(1));
+  const Expr product = matmul(a, s.flag("transB") ? transposed(s.item(1)) : s.item(1)).tensor();
   const double alpha = s.real("alpha", 1);
   const double beta = s.has(2) ? s.real("beta", 1) : 0;
   const bool exact = is_float(product.dtype()) || (alpha == 1 && (beta == 1 || beta == 0));

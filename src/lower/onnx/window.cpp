@@ -197,8 +197,8 @@ Rules window_rules() {
       {"Col2Im", col2im, "dilations pads strides", kWide},
       {"Conv",
        [](S s) -> Outputs {
-         return with_bias(
-             s, conv(s.item(0), s.item(1), convolution_window(s, s[0], s[1]), s.integer("group", 1)), 2);
+         return conv(s.item(0), s.item(1), s.optional(2), convolution_window(s, s[0], s[1]),
+                     s.integer("group", 1));
        },
        "auto_pad dilations group kernel_shape pads strides", kWide},
       {"ConvTranspose", conv_transpose,
