@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/print.h"
+#include "ir/sizes.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -58,21 +59,12 @@ struct Signature {
     takes(1);
     keeps_dtype();
     expect(op.coordinates.size() == in[0].shape.size(), "not one coordinate for each axis of the operand");
+    for (const Coordinate& coordinate : op.coordinates)
+      expect(coordinate.steps.size() == out.shape.size(), "not one step for each axis of the result");
     const auto extents = constant_extents(out.shape);
-    for (int axis = 0; axis < in[0].rank(); ++axis) {
-      const auto& [start, steps] = op.coordinates[axis];
-      expect(steps.size() == out.shape.size(), "not one step for each axis of the result");
-      if (!extents || element_count(*extents) == 0) continue;
-      Dim lowest = start;
-      Dim highest = start;
-      for (int a = 0; a < out.rank(); ++a) {
-        lowest = lowest + min(steps[a] * (out.shape[a] - 1), 0);
-        highest = highest + max(steps[a] * (out.shape[a] - 1), 0);
-      }
-      const Dim room = in[0].shape[axis] - 1 - highest;
-      expect(lowest.constant().value_or(0) >= 0 && room.constant().value_or(0) >= 0,
-             "it reads out of bounds");
-    }
+    if (!extents || element_count(*extents) == 0) return;
+    for (const Dim& margin : margins_of(op, in[0].shape, out.shape))
+      expect(margin.constant().value_or(0) >= 0, "it reads out of bounds");
   }
 
   void operator()(const Reshape& /*op*/) const {
@@ -153,25 +145,6 @@ struct Signature {
 
   void operator()(const auto& /*op*/) const { bug("this primitive has no single result"); }
 };
-
-/// The sizes that an op's own fields hold.
-std::vector<Dim> dims_in(const Instruction& instruction) {
-  std::vector<Dim> dims;
-  if (const auto* op = instruction.as<Dims>()) dims = op->values;
-  if (const auto* op = instruction.as<Pad>()) dims = op->before;
-  if (const auto* op = instruction.as<Loop>(); op != nullptr && op->trips) dims = {*op->trips};
-  if (const auto* op = instruction.as<Check>()) {
-    dims = op->message.values;
-    dims.push_back(op->condition.value);
-  }
-  if (const auto* op = instruction.as<View>()) {
-    for (const Coordinate& coordinate : op->coordinates) {
-      dims.push_back(coordinate.start);
-      dims.insert(dims.end(), coordinate.steps.begin(), coordinate.steps.end());
-    }
-  }
-  return dims;
-}
 
 /// Whether a value of type `given` may stand in the place of one of type `wanted`.
 bool fits(const Type& given, const Type& wanted, const std::vector<Symbol>& open) {
@@ -275,7 +248,7 @@ class Verifier {
 
   void check(const Instruction& instruction) {
     const Types in = use(instruction.operands);
-    use(dims_in(instruction));
+    use(dims_in(instruction.op));
     const bool is_if = instruction.is<If>();
     const bool is_loop = instruction.is<Loop>();
     const bool is_attention = instruction.is<Attention>();

@@ -3,20 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/sizes.h"
 #include "passes/uses.h"
 
 namespace cleave::passes {
 namespace {
-
-bool is_within(const ir::Coordinate& coordinate, const Shape& result, const Dim& size) {
-  Dim lowest = coordinate.start;
-  Dim highest = coordinate.start;
-  for (std::size_t axis = 0; axis < result.size(); ++axis) {
-    lowest = lowest + min(coordinate.steps[axis], 0) * (result[axis] - 1);
-    highest = highest + max(coordinate.steps[axis], 0) * (result[axis] - 1);
-  }
-  return is_nonnegative(lowest) && is_nonnegative(size - 1 - highest);
-}
 
 /// Inside a loop, sizes may fit only because the loop has started, or because a Check in its body has passed.
 bool fits_whatever_the_sizes(const ir::Function& function, const ir::Instruction& instruction) {
@@ -26,10 +17,7 @@ bool fits_whatever_the_sizes(const ir::Function& function, const ir::Instruction
   const Shape& operand = function.type(instruction.operands[0]).shape;
   if (instruction.is<ir::Reshape>()) return product(result) == product(operand);
   const auto* view = instruction.as<ir::View>();
-  return view == nullptr || std::ranges::equal(view->coordinates, operand,
-                                               [&](const ir::Coordinate& coordinate, const Dim& size) {
-                                                 return is_within(coordinate, result, size);
-                                               });
+  return view == nullptr || std::ranges::all_of(margins_of(*view, operand, result), is_nonnegative);
 }
 
 /// Appends the invariant instructions to `before`.

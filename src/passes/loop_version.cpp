@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "support/function_ref.h"
+#include "ir/sizes.h"
 
 namespace cleave::passes {
 namespace {
@@ -17,27 +17,10 @@ bool is_one_of(const ir::Op& op) {
   return (std::holds_alternative<Ops>(op) || ...);
 }
 
-/// These ops define no symbols and have no blocks, and `for_each_dim` knows their sizes.
+/// These ops define no symbols and have no blocks.
 bool can_be_copied(const ir::Op& op) {
   return is_one_of<ir::Constant, ir::Iota, ir::Dims, ir::Check, ir::Map, ir::View, ir::Reshape, ir::Pad,
                    ir::Concat, ir::Gather, ir::Scatter, ir::Reduce, ir::Contract>(op);
-}
-
-/// Calls `action` on each size in the op's own fields.
-void for_each_dim(ir::Op& op, FunctionRef<void(Dim&)> action) {
-  if (auto* dims = std::get_if<ir::Dims>(&op)) std::ranges::for_each(dims->values, action);
-  if (auto* pad = std::get_if<ir::Pad>(&op)) std::ranges::for_each(pad->before, action);
-  if (auto* loop = std::get_if<ir::Loop>(&op)) action(loop->trips.value());
-  if (auto* check = std::get_if<ir::Check>(&op)) {
-    action(check->condition.value);
-    std::ranges::for_each(check->message.values, action);
-  }
-  if (auto* view = std::get_if<ir::View>(&op)) {
-    for (ir::Coordinate& coordinate : view->coordinates) {
-      action(coordinate.start);
-      std::ranges::for_each(coordinate.steps, action);
-    }
-  }
 }
 
 /// Returns the size whose broadcast has this step, which is 0 for a size of 1 and otherwise 1.
@@ -71,17 +54,7 @@ bool is_well_formed(const ir::Function& function, const Instruction& instruction
   const Shape& source = function.type(instruction.operands[0]).shape;
   if (instruction.is<ir::Reshape>()) return (product(source) - product(shape)).constant().value_or(0) == 0;
   const auto* view = instruction.as<ir::View>();
-  for (std::size_t axis = 0; view != nullptr && axis < source.size(); ++axis) {
-    Dim lowest = view->coordinates[axis].start;
-    Dim highest = lowest;
-    for (std::size_t a = 0; a < shape.size(); ++a) {
-      const Dim reach = view->coordinates[axis].steps[a] * (shape[a] - 1);
-      lowest = lowest + min(reach, 0);
-      highest = highest + max(reach, 0);
-    }
-    if (is_negative(lowest) || is_negative(source[axis] - 1 - highest)) return false;
-  }
-  return true;
+  return view == nullptr || std::ranges::none_of(margins_of(*view, source, shape), is_negative);
 }
 
 class Versioner {

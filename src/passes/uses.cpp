@@ -2,29 +2,16 @@
 
 #include <algorithm>
 
-#include "support/match.h"
+#include "ir/sizes.h"
 
 namespace cleave::passes {
 
 std::vector<Symbol> symbols_read_by(const ir::Function& function, const ir::Instruction& instruction) {
   std::vector<Symbol> symbols;
   const auto add = [&](const Dim& dim) { std::ranges::copy(dim.symbols(), std::back_inserter(symbols)); };
-  const auto add_all = [&](const std::vector<Dim>& dims) { std::ranges::for_each(dims, add); };
-  for (const ir::ValueId result : instruction.results) add_all(function.type(result).shape);
-  match(
-      instruction.op, [&](const ir::Dims& dims) { add_all(dims.values); },
-      [&](const ir::Check& check) {
-        add(check.condition.value);
-        add_all(check.message.values);
-      },
-      [&](const ir::View& view) {
-        for (const ir::Coordinate& coordinate : view.coordinates) {
-          add(coordinate.start);
-          add_all(coordinate.steps);
-        }
-      },
-      [&](const ir::Pad& pad) { add_all(pad.before); },
-      [&](const ir::Loop& loop) { add(loop.trips.value_or(0)); }, [](const auto&) {});
+  for (const ir::ValueId result : instruction.results)
+    std::ranges::for_each(function.type(result).shape, add);
+  std::ranges::for_each(dims_in(instruction.op), add);
   return symbols;
 }
 
