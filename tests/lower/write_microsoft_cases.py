@@ -293,7 +293,9 @@ def qlinear(name: str) -> Draw:
         parts = [each for _ in range(between(2, 3)) for each in operand(*shape)]
         return node(op, result + parts, {"axis": between(-3, 2)})
     if name == "Where":
-        return node(op, [floats(*shape) > 0, *operand(*shape), *operand(*pick([shape, shape[1:]])), *result])
+        # ONNX Runtime 1.32 crashes while it loads the model if either operand's zero point is not a constant.
+        return node(op, [floats(*shape) > 0, *operand(*shape), *operand(*pick([shape, shape[1:]])), *result],
+                    constants=(3, 6))
     attributes = some(alpha=[0.3]) if name == "LeakyRelu" else some(channels_last=[0, 1]) if "Pool" in name else {}
     if name == "Softmax":
         attributes = {"axis": between(-3, 2), "opset": pick([11, 13])}

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import random
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -244,10 +245,13 @@ def write_each(families: Iterable[Callable[[], Draw]]) -> None:
     """Writes a case for each draw, as the command line asks."""
     count = int(sys.argv[2]) if len(sys.argv) > 2 else 50
     start(int(sys.argv[3]) if len(sys.argv) > 3 else 0)
+    # Several families may draw the same op.
+    drawn: Counter[str] = Counter()
     for family in families:
-        for number in range(count):
+        for _ in range(count):
             draw = family()
-            write([draw], Path(sys.argv[1]) / f"{draw.op}_{number}")
+            write([draw], Path(sys.argv[1]) / f"{draw.op}_{drawn[draw.op]}")
+            drawn[draw.op] += 1
 
 
 if __name__ == "__main__":
