@@ -145,6 +145,36 @@ TEST(Targets, CompareFloat16InWholeVectorsOfFloat32) {
   EXPECT_TRUE(sketch.matches_interpreter());
 }
 
+TEST(Targets, OfAArch64UseWhatTheSystemAllowsWhateverTheCoreIsCalled) {
+  using namespace codegen::cpu;
+  // These are HWCAP_ASIMDHP, HWCAP_ASIMDDP, HWCAP_SVE and HWCAP2_I8MM.
+  constexpr std::uint64_t kHalves = 0x400;
+  constexpr std::uint64_t kDots = 0x100000;
+  constexpr std::uint64_t kSve = 0x400000;
+  constexpr std::uint64_t kMixedSigns = 0x2000;
+  const auto target_of = [](const char* cpu, std::uint64_t hwcap, std::uint64_t hwcap2 = 0) {
+    return named_target("aarch64-linux-gnu", cpu, aarch64_features(hwcap, hwcap2));
+  };
+  for (const char* cpu : {"generic", "neoverse-v2"}) {
+    EXPECT_EQ(target_of(cpu, 0).dot, Dot::None) << cpu;
+    EXPECT_EQ(target_of(cpu, kDots).dot, Dot::Sdot) << cpu;
+    EXPECT_EQ(target_of(cpu, kDots, kMixedSigns).dot, Dot::Usdot) << cpu;
+  }
+
+  // Only SVE multiplies vectors of int64.
+  Sketch sketch;
+  const Expr x = sketch.input({64}, DType::I64);
+  sketch.finish({x * x});
+  for (const std::uint64_t hwcap : {kHalves, kHalves | kSve}) {
+    const Target target = target_of("neoverse-v2", hwcap);
+    auto [program, kernels] = sketch.assembly();
+    const Schedule schedule = schedule_launches(program, kernels, target).at(0);
+    const std::string assembly = compile_module(target, Output::Assembly, DiskCache(),
+                                                [&](Code& code) { emit_kernel(code, schedule, "square"); });
+    EXPECT_EQ(assembly.find("mul\tz") != std::string::npos, hwcap != kHalves) << assembly;
+  }
+}
+
 TEST(Targets, AnUnknownProcessorIsRefusedWithTheNearestName) {
   EXPECT_TRUE(rejects([] { codegen::cpu::named_target("x86_64-linux-gnu", "hasswell"); },
                       {"'hasswell'", "'haswell'"}));

@@ -13,6 +13,7 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <array>
@@ -116,7 +117,11 @@ Target this_machine() {
   for (const auto& feature : llvm::sys::getHostCPUFeatures())
     features.push_back((feature.second ? "+" : "-") + feature.first().str());
   std::ranges::sort(features);
-  return named_target(llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), join(features, ","));
+  const std::string triple = llvm::sys::getProcessTriple();
+  // Of two settings of a feature, the later wins.
+  if (llvm::Triple(triple).isAArch64())
+    features.push_back(aarch64_features(getauxval(AT_HWCAP), getauxval(AT_HWCAP2)));
+  return named_target(triple, llvm::sys::getHostCPUName().str(), join(features, ","));
 }
 
 Target target_called(llvm::StringRef name) {
@@ -128,6 +133,13 @@ Target target_called(llvm::StringRef name) {
 }
 
 }  // namespace
+
+std::string aarch64_features(std::uint64_t hwcap, std::uint64_t hwcap2) {
+  // The bits are those of the kernel's asm/hwcap.h, which other architectures lack.
+  const auto sign = [](std::uint64_t bits, int bit) { return (bits >> bit) % 2 != 0 ? '+' : '-'; };
+  return fmt::format("{}fullfp16,{}dotprod,{}i8mm,{}sve,{}sve2", sign(hwcap, 10), sign(hwcap, 20),
+                     sign(hwcap2, 13), sign(hwcap, 22), sign(hwcap2, 1));
+}
 
 Target named_target(const std::string& triple, const std::string& cpu, const std::string& features) {
   Target target{triple, cpu, features};
