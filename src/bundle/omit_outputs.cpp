@@ -4,7 +4,9 @@
 #include <set>
 #include <utility>
 
+#include "runtime/custom_ops/call.h"
 #include "runtime/footprint.h"
+#include "runtime/routines/streams.h"
 
 namespace cleave::bundle {
 namespace {
@@ -12,12 +14,17 @@ namespace {
 using runtime::Slot;
 using runtime::Step;
 
-bool may_assert(const Step& step) {
+/// Whether the step has an effect or may hold an assertion. Drawing random numbers is no such effect, since
+/// the compiler too drops a random op that no output needs, and its stream then stands still.
+bool acts(const Step& step) {
+  if (const auto* call = step.as<runtime::Call>())
+    return call->routine->has_effects && !runtime::routines::is_random(*call->routine);
+  if (const auto* op = step.as<runtime::CustomOp>()) return op->call->has_effects();
   // A native function hides its steps, but one that threads share has no Check.
   if (const auto* native = step.as<runtime::Native>()) return native->tasks == 1;
   return step.as<runtime::Check>() != nullptr ||
          std::ranges::any_of(blocks_of(step), [](const runtime::Block* block) {
-           return std::ranges::any_of(block->steps, may_assert);
+           return std::ranges::any_of(block->steps, acts);
          });
 }
 
@@ -89,8 +96,7 @@ bool omit_outputs(runtime::Program& program, const graph::OutputSet& wanted, std
   for (std::size_t i = body.steps.size(); i-- > 0;) {
     const Step& step = body.steps[i];
     const runtime::Footprint footprint = footprint_of(program, step);
-    stays[i] = footprint.has_effects || may_assert(step) || step.as<runtime::Count>() != nullptr ||
-               demand.needs(footprint);
+    stays[i] = acts(step) || step.as<runtime::Count>() != nullptr || demand.needs(footprint);
     if (!stays[i]) continue;
     demand.add(footprint);
     if (std::ranges::any_of(footprint.writes, [&](Slot slot) { return omitted.contains(slot); }))

@@ -29,9 +29,9 @@ bool has_feature(std::string_view feature) {
 
 }  // namespace
 
-bool is_processor(std::string_view name) {
-  const std::string_view level = name.substr(0, name.find('+'));
-  return level <= level_here() && has_feature(name.substr(level.size()));
+bool runs_here(std::string_view needs) {
+  const std::string_view level = needs.substr(0, needs.find('+'));
+  return level <= level_here() && has_feature(needs.substr(level.size()));
 }
 
 void require_processor(std::string_view level) {

@@ -8,6 +8,6 @@ namespace cleave::bundle {
 void require_processor(std::string_view level);
 
 /// Returns whether this processor has what an extension needs, such as "x86-64-v4+avx512vnni".
-bool is_processor(std::string_view name);
+bool runs_here(std::string_view needs);
 
 }  // namespace cleave::bundle

@@ -1,5 +1,4 @@
-// Writes what version_1.cpp reads. What that layout cannot hold needs a new version, with a reader of its
-// own.
+// Writes what parse.cpp reads. A change of the layout needs a new version.
 
 #include <algorithm>
 #include <concepts>
@@ -8,16 +7,16 @@
 
 #include "bundle/container.h"
 #include "bundle/contents.h"
-#include "bundle/version_1.h"
+#include "bundle/tags.h"
 #include "support/error.h"
 #include "support/match.h"
 
 namespace cleave::bundle {
 namespace {
 
-using version_1::AttributeTag;
-using version_1::SizeTag;
-using version_1::StepTag;
+using tags::AttributeTag;
+using tags::SizeTag;
+using tags::StepTag;
 
 class Writer {
  public:
@@ -81,14 +80,14 @@ class Writer {
 
   // Tensors and sizes.
 
-  void put(DType dtype) { put(position(dtype, version_1::kDTypes)); }
+  void put(DType dtype) { put(position(dtype, tags::kDTypes)); }
   void put(const Tensor& t) { all(t.dtype(), t.shape(), container_.add(t.unpacked())); }
   void put(const Symbol& s) { all(s.id, s.nonnegative); }
-  void put(const Dim::Atom& a) { all(position(a.kind, version_1::kAtoms), a.symbol, a.lhs, a.rhs); }
+  void put(const Dim::Atom& a) { all(position(a.kind, tags::kAtoms), a.symbol, a.lhs, a.rhs); }
   void put(const Dim::Term& t) { all(t.coefficient, t.factors); }
   void put(const Dim& d) { all(d.offset(), d.terms()); }
   void put(const TensorType& t) { all(t.dtype, t.shape); }
-  void put(const Condition& c) { all(c.value, position(c.relation, version_1::kRelations)); }
+  void put(const Condition& c) { all(c.value, position(c.relation, tags::kRelations)); }
   void put(const Message& m) { all(m.text, m.values); }
 
   // The outline of the graph.
@@ -112,7 +111,7 @@ class Writer {
   }
 
   void put(const graph::Node& n) {
-    all(n.id, n.name, n.op, n.domain, position(n.control, version_1::kControls), n.attributes.size());
+    all(n.id, n.name, n.op, n.domain, position(n.control, tags::kControls), n.attributes.size());
     for (const auto& [name, attribute] : n.attributes) put(name);
     for (const auto& [name, attribute] : n.attributes) put(attribute);
   }
@@ -122,12 +121,10 @@ class Writer {
   }
   void put(const graph::Carried& c) { all(c.input, c.output, c.initial); }
   void put(const graph::Graph& g) {
-    all(g.name, position(g.dialect, version_1::kDialects), g.values, g.body.id, g.body.parameters,
-        g.body.nodes, g.body.results, g.output_names, g.state, g.node_count, g.block_count);
+    all(g.name, position(g.dialect, tags::kDialects), g.values, g.body.id, g.body.parameters, g.body.nodes,
+        g.body.results, g.output_names, g.state, g.node_count, g.block_count);
   }
-  void put(const Region& r) {
-    all(r.name, position(r.kind, version_1::kRegions), r.block, r.device, r.nodes);
-  }
+  void put(const Region& r) { all(r.name, position(r.kind, tags::kRegions), r.block, r.device, r.nodes); }
   void put(const Control& c) { all(c.name, c.node); }
 
   // Steps.
@@ -160,7 +157,7 @@ class Writer {
         },
         [&](const runtime::Call& c) { all(tag(StepTag::Call), c.routine->name, c.site); },
         [&](const runtime::CustomOp& c) {
-          all(tag(StepTag::Call), std::string(version_1::kPluginRoutine), c.site);
+          all(tag(StepTag::Call), std::string(tags::kPluginRoutine), c.site);
         },
         [&](const runtime::Branch& b) {
           all(tag(StepTag::Branch), b.predicate, b.on_true, b.on_false, b.results);

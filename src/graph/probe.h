@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "tensor/routine.h"
 
 namespace cleave::graph {
 
@@ -27,5 +28,13 @@ struct Probe {
   /// fixed rank can be replaced, so for any other value the result is ignored.
   std::function<Tensor(std::span<const Tensor* const>)> replace;
 };
+
+constexpr const char* kProbeRoutine = "probe";
+
+/// Returns the routine through which compiled code calls the probe, which must outlive it. `part_counts` says
+/// how many operands each value has: none if it is shown as null, one for a tensor, and two for a tensor
+/// whose rank only the run knows, which are its flat elements and its shape. If it `replaces` the first
+/// value, the routine returns the replacement.
+Routine routine_of(const Probe& probe, std::vector<std::size_t> part_counts, bool replaces = false);
 
 }  // namespace cleave::graph

@@ -47,25 +47,12 @@ graph::Graph noted_outline(const bundle::Contents& contents) {
 }
 
 /// Returns the program with the best code that this processor can run.
-runtime::Program for_this_processor(const bundle::Code& code) {
+runtime::Program for_thruns_here(const bundle::Code& code) {
   runtime::Program program = code.program;
   const auto best =
-      std::ranges::find_if(code.extensions, bundle::is_processor, &runtime::HostExtension::processor);
+      std::ranges::find_if(code.extensions, bundle::runs_here, &runtime::HostExtension::processor);
   if (best != code.extensions.end()) extend(program, *best);
   return program;
-}
-
-/// Stands for the routine of lower/probe_call.cpp, in code that shows one value.
-std::shared_ptr<const Routine> routine_showing(const graph::Probe& probe) {
-  const auto show = [look = probe.look](std::span<const Tensor> parts) {
-    // A tensor whose rank only the run knows arrives as its flat elements, followed by its shape.
-    const Tensor value = parts.empty()       ? Tensor()
-                         : parts.size() == 1 ? parts[0]
-                                             : parts[0].reshaped(parts[1].to_integers());
-    look(std::array{parts.empty() ? nullptr : &value});
-    return std::vector<Tensor>();
-  };
-  return std::make_shared<const Routine>(Routine{"probe", show, /*has_effects=*/true});
 }
 
 /// Rebuilds as much of the plan as statistics and traces read.
@@ -110,9 +97,8 @@ class Loader {
         continue;
       if (first == nullptr) first = &saved;
       if (request.inputs ? &saved != first : saved.outputs != first->outputs) continue;
-      runtime::Program program =
-          with_callees(for_this_processor(options_.count || options_.trace ? saved.counting : saved.plain),
-                       request.probes);
+      runtime::Program program = with_callees(
+          for_thruns_here(options_.count || options_.trace ? saved.counting : saved.plain), request.probes);
       if (saved.outputs != request.outputs)
         bundle::omit_outputs(program, request.outputs, contents_->outline.output_names.size());
       loaded.push_back(load(std::move(signature), std::move(program), request));
@@ -152,10 +138,10 @@ class Loader {
   runtime::Program with_callees(runtime::Program program, std::span<const graph::Probe> probes) const {
     runtime::for_each_step(program.body, [&](runtime::Step& step) {
       auto* call = step.as<runtime::Call>();
-      if (call != nullptr && call->routine->name != "probe") {
+      if (call != nullptr && call->routine->name != graph::kProbeRoutine) {
         call->routine = streams_->share(find_routine(call->routine->name), step.origin);
       } else if (call != nullptr && !probes.empty()) {
-        call->routine = routine_showing(probes[0]);
+        call->routine = std::make_shared<const Routine>(routine_of(probes[0], {call->site.inputs.size()}));
       }
       if (auto* op = step.as<runtime::CustomOp>()) op->call = find_custom_op(step.origin);
     });

@@ -16,6 +16,7 @@
 #include "driver/open_session.h"
 #include "testing/failure.h"
 #include "testing/scratch.h"
+#include "testing/tolerance.h"
 
 namespace cleave::driver {
 namespace {
@@ -178,6 +179,31 @@ TEST_F(Bundle, HasCodeForItsFirstOutputIfAnotherIsAStepTowardsIt) {
   EXPECT_EQ(sets_of({"total", "twice"}).size(), 1);
 }
 
+TEST_F(Bundle, DrawsRandomNumbersOnlyInTheCallsThatNeedThem) {
+  const Model model = model_of(R"(
+      "inputs": [{"name": "x", "dtype": "float32", "shape": [3]}, {"name": "p", "dtype": "bool", "shape": []}],
+      "nodes": [{"op": "Neg", "inputs": ["x"], "outputs": ["plain"]},
+                {"op": "RandomUniformLike", "inputs": ["x"], "outputs": ["uniform"], "attributes": {"seed": 1.0}},
+                {"op": "RandomNormalLike", "inputs": ["x"], "outputs": ["normal"], "attributes": {"seed": 2.0}},
+                {"op": "if", "inputs": ["p"], "outputs": ["chosen"], "else": {"nodes": [], "outputs": ["x"]},
+                 "then": {"nodes": [{"op": "RandomUniformLike", "inputs": ["x"], "outputs": ["a"],
+                                     "attributes": {"seed": 3.0}}], "outputs": ["a"]}}],
+      "outputs": ["plain", "uniform", "normal", "chosen"])");
+  session::Session bundled = open(compile_bundle(model, {}).bytes);
+  session::Session interpreted = open_session(model, {.reference = true});
+  const std::vector inputs{floats("x", {3}, {1}).tensor, Tensor::from_integers(DType::Bool, {}, {1})};
+  for (unsigned set = 1; set < 16; ++set) {
+    graph::OutputSet outputs;
+    for (std::size_t i = 0; i < 4; ++i) {
+      if ((set >> i) % 2 == 0) outputs.omitted.push_back(i);
+    }
+    const std::vector<Tensor> got = bundled.run(inputs, {.outputs = outputs});
+    const std::vector<Tensor> wanted = interpreted.run(inputs, {.outputs = outputs});
+    for (std::size_t i = 0; i < wanted.size(); ++i)
+      EXPECT_TRUE(are_close(got[i], wanted[i].to_doubles(), 1e-5)) << "output " << i << " of set " << set;
+  }
+}
+
 TEST_F(Bundle, MayBeCompiledWithOnlySomeOutputs) {
   const Model model = model_of(kSeveralOutputs);
   session::Session session = open(compile_bundle(model, {}, {.outputs = {"twice", "squares"}}).bytes);
@@ -277,10 +303,10 @@ TEST_F(BundleWithDots, RunsThatCodeOnAProcessorThatCan) {
 TEST(Processor, HasTheFeaturesThatTheSystemLists) {
   std::ifstream file("/proc/cpuinfo");
   const std::set<std::string> words{std::istream_iterator<std::string>(file), {}};
-  EXPECT_EQ(bundle::is_processor("x86-64-v3+avxvnni"), words.contains("avx_vnni"));
-  EXPECT_EQ(bundle::is_processor("x86-64-v4+avx512vnni"), words.contains("avx512_vnni"));
-  EXPECT_TRUE(bundle::is_processor("x86-64"));
-  EXPECT_FALSE(bundle::is_processor("x86-64+unheard-of"));
+  EXPECT_EQ(bundle::runs_here("x86-64-v3+avxvnni"), words.contains("avx_vnni"));
+  EXPECT_EQ(bundle::runs_here("x86-64-v4+avx512vnni"), words.contains("avx512_vnni"));
+  EXPECT_TRUE(bundle::runs_here("x86-64"));
+  EXPECT_FALSE(bundle::runs_here("x86-64+unheard-of"));
 }
 
 TEST_F(Bundle, IsRefusedWithAnyByteChangedOrMissing) {

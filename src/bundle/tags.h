@@ -4,14 +4,11 @@
 #include <cstdint>
 #include <string_view>
 
-#include "bundle/container.h"
 #include "bundle/contents.h"
 
-/// The index of a bundle of version 1. Released files hold these numbers, so they never change.
-///
-/// A number, a flag or an enumerator takes 8 bytes. A string or a list starts with its length, an optional
-/// value with a flag, and a choice with its tag. The reader, version_1.cpp, defines the order of the fields.
-namespace cleave::bundle::version_1 {
+/// The numbers and names by which a bundle's index stores a choice. Released files hold them, so they never
+/// change.
+namespace cleave::bundle::tags {
 
 // An enumerator is stored as its position in its table.
 inline constexpr std::array kDTypes{
@@ -61,8 +58,4 @@ enum class StepTag : std::uint8_t {
 /// A custom op is stored as a call of a routine with this name. The step's origin is the op's node.
 constexpr std::string_view kPluginRoutine = "plugin";
 
-/// Reads the container's index into today's structs, and rejects a damaged one. Today's version only adds
-/// kinds of step, and fields at the end, so it reads that too.
-Contents read(const ContainerReader& container);
-
-}  // namespace cleave::bundle::version_1
+}  // namespace cleave::bundle::tags
