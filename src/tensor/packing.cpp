@@ -39,10 +39,11 @@ void for_each_place(const Packing& packing, const Action& action) {
     const Action visit = action;
     const std::int64_t stride = packing.columns.stride;
     const std::int64_t width = packing.panel_width;
-    for (const std::int64_t *row = rows.data(), *end = row + rows.size(); row != end; row += group) {
+    const std::int64_t count = group;
+    for (const std::int64_t *row = rows.data(), *end = row + rows.size(); row != end; row += count) {
       for (std::int64_t column = 0; column < width; ++column) {
 #pragma GCC unroll 4
-        for (std::int64_t i = 0; i < group; ++i) visit(first + (column * stride) + row[i], to++);
+        for (std::int64_t i = 0; i < count; ++i) visit(first + (column * stride) + row[i], to++);
       }
     }
   };
