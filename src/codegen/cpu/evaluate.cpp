@@ -29,26 +29,6 @@ Val evaluate_atom(Code& code, const Dim::Atom& atom, std::span<const Val> symbol
   return truncated - code.cast(~equal(rest, a.like(0)) & ((rest ^ b) < a.like(0)), DType::I64);
 }
 
-/// Whether a float expression has no fraction, as the steps of a quantiser have none.
-bool is_integral(const kernel::Kernel& kernel, ExprId id) {
-  if (const auto* literal = kernel.exprs[id].as<kernel::Literal>())
-    return std::trunc(literal->real) == literal->real;
-  const auto* apply = kernel.exprs[id].as<kernel::Apply>();
-  if (apply == nullptr || apply->op != ScalarOp::Add) return apply != nullptr && apply->op == ScalarOp::Round;
-  return kernel.exprs[apply->operands[1]].as<kernel::Literal>() != nullptr &&
-         is_integral(kernel, apply->operands[1]) && is_integral(kernel, apply->operands[0]);
-}
-
-/// Returns the float32 that an expression casts to uint8, if it does so and that has no fraction.
-std::optional<ExprId> integral_source_of_byte(const kernel::Kernel& kernel, ExprId id) {
-  const auto* cast = kernel.exprs[id].as<kernel::Apply>();
-  if (kernel.exprs[id].type != DType::U8 || cast == nullptr || cast->op != ScalarOp::Cast)
-    return std::nullopt;
-  const ExprId source = cast->operands[0];
-  return kernel.exprs[source].type == DType::F32 && is_integral(kernel, source) ? std::optional(source)
-                                                                                : std::nullopt;
-}
-
 /// Returns the operands of an expression that applies `op`, and otherwise none.
 std::span<const ExprId> operands_if(const kernel::Kernel& kernel, ExprId id, ScalarOp op) {
   const auto* apply = kernel.exprs[id].as<kernel::Apply>();
@@ -66,6 +46,14 @@ Val widened_field(const kernel::Kernel& kernel, ExprId id, const Scope& scope) {
     return compute(op, std::array{bits, widened_field(kernel, operands[1], scope)});
   }
   return value.code->cast(value, DType::I32);
+}
+
+/// Returns the float32 that an expression casts to uint8, if it does so.
+std::optional<ExprId> source_of_byte(const kernel::Kernel& kernel, ExprId id) {
+  const auto source = operands_if(kernel, id, ScalarOp::Cast);
+  if (source.empty() || kernel.exprs[id].type != DType::U8 || kernel.exprs[source[0]].type != DType::F32)
+    return std::nullopt;
+  return source[0];
 }
 
 bool is_negated_magnitude(const kernel::Kernel& kernel, ExprId id) {
@@ -227,9 +215,9 @@ Val Evaluator::apply(const kernel::Apply& apply, DType type, Scope& scope) {
       return code_.cast(widened_field(kernel_, apply.operands[0], scope), type);
     // A code that is decoded at once need not leave the floats. `larger` turns NaN into 0, as the cast does.
     const std::optional<ExprId> source =
-        type == DType::F32 ? integral_source_of_byte(kernel_, apply.operands[0]) : std::nullopt;
+        type == DType::F32 ? source_of_byte(kernel_, apply.operands[0]) : std::nullopt;
     const Val steps = source ? scope.values[*source] : Val();
-    return steps ? smaller(larger(steps, steps.like(0)), steps.like(UINT8_MAX))
+    return steps ? code_.unary(ScalarOp::Floor, smaller(larger(steps, steps.like(0)), steps.like(UINT8_MAX)))
                  : code_.cast(operands[0], type);
   }
   if (apply.op == ScalarOp::Exp && is_negated_magnitude(kernel_, apply.operands[0]))
