@@ -72,10 +72,9 @@ Exprs Builder::append(Instruction instruction, const std::vector<Type>& results)
     Knowledge& result = values_.back();
     result.derivation = derivation_of(instruction.op, operands, results[0]);
     if (result.derivation.is_constant || instruction.is<Iota>() || instruction.is<View>() ||
-        instruction.is<Reshape>())
+        instruction.is<Reshape>() || instruction.is<Concat>())
       result.definition = instruction;
   }
-  if (instruction.is<Concat>() && results[0].rank() == 1) values_.back().parts = instruction.operands;
   open_.back()->block.instructions.push_back(std::move(instruction));
   return values;
 }
@@ -179,7 +178,9 @@ Shape Builder::read(Expr integers) {
   const std::int64_t count = pin(product(integers.shape()), "the length of a list of sizes");
   require_at_most(kMostUnknown, count);
   if (count == 0) return {};
-  if (const std::vector<ValueId>& parts = known(integers.id()).parts; !parts.empty()) {
+  // Some parts of a Concat may be known.
+  if (integers.rank() == 1 && defined_by<Concat>(integers) != nullptr) {
+    const std::vector<ValueId> parts = known(integers.id()).definition->operands;
     Shape values;
     for (const ValueId part : parts) std::ranges::copy(read({*this, part}), std::back_inserter(values));
     return values;

@@ -57,14 +57,12 @@ struct Scope {
 /// What is known of a value at compile time.
 struct Knowledge {
   Value value;
-  /// The instruction that computes it, if that is a Constant, an Iota, a View, a Reshape or another step
-  /// of its derivation from constants.
+  /// The instruction that computes it, if that is a Constant, an Iota, a View, a Reshape, a Concat or another
+  /// step of its derivation from constants.
   std::optional<Instruction> definition;
   Derivation derivation;
   /// For a small integer tensor that is not a constant, this holds its elements as Dims.
   std::optional<Shape> contents;
-  /// For a vector that a Concat makes, these are its parts, some of which may be known.
-  std::vector<ValueId> parts;
   /// For the one Bool that a comparison of two sizes gives, this is the condition under which it is true.
   std::optional<Condition> condition;
 };

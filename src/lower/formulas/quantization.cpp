@@ -63,7 +63,10 @@ Expr to_codes(Expr steps, Expr zero_point, bool saturate) {
 Expr before_moving(Expr x, FunctionRef<Expr(Expr)> function) {
   Builder& builder = x.builder();
   const auto* concat = builder.defined_by<ir::Concat>(x);
-  if (concat == nullptr && builder.defined_by<ir::Reshape>(x) == nullptr) return function(x);
+  // A step on another device stays where it was placed.
+  if ((concat == nullptr && builder.defined_by<ir::Reshape>(x) == nullptr) ||
+      builder.known(x.id()).definition->device != builder.source.device)
+    return function(x);
   const std::optional<int> axis = concat != nullptr ? std::optional(concat->axis) : std::nullopt;
   Exprs parts;
   for (const ir::ValueId part : builder.known(x.id()).definition->operands) parts.emplace_back(builder, part);
