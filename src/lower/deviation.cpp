@@ -8,14 +8,15 @@ namespace cleave::lower {
 
 std::optional<Item> step_towards_deviation(const Rule& rule, const Site& site) {
   constexpr std::array<std::string_view, 4> kOps{"Pow", "ReduceMean", "Add", "Sqrt"};
-  const auto step = static_cast<int>(std::ranges::find(kOps, rule.op) - kOps.begin());
+  const auto step = rule.op == "Mul" ? 0 : static_cast<int>(std::ranges::find(kOps, rule.op) - kOps.begin());
   if (step == std::ssize(kOps) || !site.has(0)) return std::nullopt;
+  const auto is_square = [&] { return rule.op == "Mul" ? site[0] == site[1] : fill_of(site[1]) == 2; };
   const DType dtype = site.inputs[0].form.dtype;
   const auto is_step_before = [&](const Item& input) {
     return input.unrounded && input.unrounded->steps == step;
   };
   if (compute_type(dtype) == dtype ||
-      !(step == 0 ? fill_of(site[1]) == 2 : std::ranges::any_of(site.inputs, is_step_before)) ||
+      !(step == 0 ? is_square() : std::ranges::any_of(site.inputs, is_step_before)) ||
       (rule.op == "Add" && site[1].dtype() != dtype))
     return std::nullopt;
 
