@@ -131,6 +131,11 @@ const Encoding* bytes_of(const Item& item, std::optional<int> allowed_axis = {})
 /// Whether an int32 holds any sum of this many products of codes less their zero points.
 bool cannot_overflow(const Dim& terms) { return is_nonnegative((INT32_MAX / (255 * 255)) - terms); }
 
+bool is_finite_constant(Expr x) {
+  const std::optional<Tensor> known = constant_of(x);
+  return known && std::ranges::all_of(known->to_doubles(), [](double each) { return std::isfinite(each); });
+}
+
 Item item_of(const ScaledSums& sums) {
   Item item = sums.real();
   item.scaled_sums = std::make_shared<const ScaledSums>(sums);
@@ -189,8 +194,10 @@ Expr ScaledSums::real() const {
   return bias ? scaled + spread(*bias, sums.shape(), {axis}) : scaled;
 }
 
-ScaledSums ScaledSums::over(Expr divisor) const {
-  return {sums, scale / divisor, bias ? std::optional(*bias / divisor) : std::nullopt, axis};
+std::optional<Expr> ScaledSums::over(Expr divisor) const {
+  const ScaledSums divided{sums, scale / divisor, bias ? std::optional(*bias / divisor) : std::nullopt, axis};
+  if (!is_finite_constant(divided.scale) || (bias && !is_finite_constant(*divided.bias))) return std::nullopt;
+  return divided.real();
 }
 
 Item matmul(const Item& a, const Item& b) {

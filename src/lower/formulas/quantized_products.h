@@ -32,13 +32,14 @@ struct ScaledSums {
   int axis = 0;
 
   Expr real() const;
-  /// Divides the parameters, which spares a division for each element.
-  ScaledSums over(Expr divisor) const;
+  /// Gives `real() / divisor` by dividing the parameters, which spares a division for each element but may
+  /// round differently. Gives nothing unless their quotients are finite constants.
+  std::optional<Expr> over(Expr divisor) const;
 };
 
 // These ops compute what they would on the items' tensors, but read the codes where an item has an Encoding
 // that serves. If both have 8-bit codes, the sums are of integers, and nothing is rounded until they are
-// scaled.
+// scaled. For that, `matmul` also needs its second factor to be a constant.
 
 Item matmul(const Item& a, const Item& b);
 Item conv(const Item& x, const Item& weights, const std::optional<Expr>& bias, const Window& window,

@@ -43,12 +43,10 @@ Outputs quantize_linear(const Site& s) {
                     s.flag("saturate", true));
   };
   const bool is_uniform = scale.rank() == 0 && zero_point.rank() == 0 && !is_narrow(zero_point.dtype());
-  // With a smaller scale, the quotients of the parameters might overflow.
-  constexpr double kLeastScale = 1e-20;
-  if (const ScaledSums* sums = s.inputs[0].scaled_sums.get();
-      sums != nullptr && is_uniform && precision == s[0].dtype() && fill_of(scale) >= kLeastScale)
-    return to_codes(sums->over(scale).real(), zero_point);
-  return is_uniform ? before_moving(s[0], quantize) : quantize(s[0]);
+  if (!is_uniform) return quantize(s[0]);
+  const ScaledSums* sums = precision == s[0].dtype() ? s.inputs[0].scaled_sums.get() : nullptr;
+  const std::optional<Expr> steps = sums != nullptr ? sums->over(scale) : std::nullopt;
+  return steps ? to_codes(*steps, zero_point) : before_moving(s[0], quantize);
 }
 
 Outputs dequantize_linear(const Site& s) {
