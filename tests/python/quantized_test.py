@@ -3,14 +3,17 @@
 The weights are large enough to be packed and decoded by kernels, and the sizes leave every tile a ragged edge.
 """
 
+import json
 import os
 import platform
+import tempfile
 import unittest
 import unittest.mock
+from pathlib import Path
 
 import cleave
 import numpy as np
-from common import assert_close, assert_same
+from common import assert_close, assert_same, python
 from onnx import TensorProto, helper, numpy_helper
 
 rng = np.random.default_rng(17)
@@ -106,6 +109,17 @@ class Model:
             for name, wanted in self.wanted.items():
                 with case.subTest(name, device=device, processor=processor, is_general=is_general):
                     compare(got[name], wanted)
+
+
+def kernels_of(model, config=()):
+    """Returns the listing of each kernel after fusion. Its first line has the types of its buffers."""
+    with tempfile.TemporaryDirectory() as folder:
+        file, inputs = Path(folder, "model.onnx"), Path(folder, "inputs.npz")
+        file.write_bytes(model.serialised())
+        np.savez(inputs, **model.inputs)
+        Path(folder, "config.json").write_text(json.dumps(dict(config)))
+        python("-m", "cleave", "run", file, "--inputs", inputs, "-c", Path(folder, "config.json"), "--emit", folder)
+        return next(Path(folder).glob("*-fusion.ir")).read_text().split("\nkernel(")[1:]
 
 
 class IntegerSums(unittest.TestCase):
@@ -207,6 +221,40 @@ class Dequantised(unittest.TestCase):
                 scale, ends = np.float32(real.std() / 60), np.iinfo(dtype)
                 m.wanted[m.op("QuantizeLinear", y, scale, dtype(30))] = np.clip(real / scale + 30, ends.min, ends.max)
         m.check(self, lambda got, wanted: np.testing.assert_allclose(got, wanted, rtol=0, atol=0.5001), DOT_RUNS)
+
+    def test_requantising_by_scales_whose_quotients_overflow(self):
+        m = Model()
+        x, w = np.array([0, 1, -1, 100], np.int8).reshape(1, 1, 2, 2), np.ones((1, 1, 1, 1), np.int8)
+        for scale, bias, result_scale in np.float32([[1e10, 0, 1e-19], [1e9, 1e20, 1e-19], [1, 0.5, -2]]):
+            y = m.op("Conv", m.op("DequantizeLinear", m.input(x), scale), m.op("DequantizeLinear", w, scale), [bias])
+            given = result_scale, np.uint8(128)
+            with np.errstate(over="ignore"):
+                m.wanted[m.op("QuantizeLinear", y, *given)] = codes_of(x.astype(np.float32) * scale**2 + bias, *given)
+        m.check(self, assert_same)
+
+    def test_a_convolution_divides_no_result_and_a_pool_compares_its_codes(self):
+        m = Model()
+        given = scales(), np.uint8(9)
+        x = m.op("DequantizeLinear", m.input(codes(np.uint8, 1, 8, 6, 6)), *given)
+        weights = m.op("DequantizeLinear", codes(np.int8, 2048, 8, 1, 1), scales(2048), axis=0)
+        bias = m.op("DequantizeLinear", rng.integers(-99, 99, 2048, np.int32), scales(2048), axis=0)
+        y = m.op("DequantizeLinear", m.op("QuantizeLinear", m.op("Conv", x, weights, bias), *given), *given)
+        m.wanted[m.op("QuantizeLinear", m.op("MaxPool", y, kernel_shape=[2, 2]), *given)] = None
+        kernels = kernels_of(m)
+        [product] = [kernel for kernel in kernels if "= tiled sum" in kernel]
+        self.assertNotIn("= div(", product)
+        self.assertRegex("".join(kernels), r": uint8 = max of")
+
+    def test_a_concat_and_a_reshape_move_codes_unless_they_are_on_another_device(self):
+        m = Model()
+        parts = [m.op("DequantizeLinear", m.input(codes(np.uint8, 4, 40)), scales()) for _ in range(2)]
+        m.wanted[m.op("QuantizeLinear", m.op("Reshape", m.op("Concat", *parts, axis=1), [-1, 16]), scales())] = None
+
+        def stores_floats(config):
+            return any("float32" in kernel.splitlines()[0] for kernel in kernels_of(m, config))
+
+        self.assertFalse(stores_floats({}))
+        self.assertTrue(stores_floats({"ops": {"Concat": RUNS[-1][0]}}))
 
     def test_a_product_of_two_activations(self):
         m = Model()
@@ -324,12 +372,12 @@ class Float16(unittest.TestCase):
         m = Model()
         x = (floats(4, 96) * [[1], [1], [100], [3000]]).astype(np.float16)
         x[1, 7] = 900
-        given = m.input(x)
-        squares = m.op("Pow", given, np.float16(2))
-        deviation = m.op("Sqrt", m.op("Add", m.op("ReduceMean", squares, [-1]), np.float16(1e-5)))
-        m.wanted[m.op("Div", given, deviation)] = x / np.sqrt((x.astype(float) ** 2).mean(-1, keepdims=True) + 1e-5)
-        with np.errstate(over="ignore"):
-            m.wanted[squares] = x * x
+        given, normalised = m.input(x), x / np.sqrt((x.astype(float) ** 2).mean(-1, keepdims=True) + 1e-5)
+        for squares in (m.op("Pow", given, np.float16(2)), m.op("Mul", given, given)):
+            deviation = m.op("Sqrt", m.op("Add", m.op("ReduceMean", squares, [-1]), np.float16(1e-5)))
+            m.wanted[m.op("Div", given, deviation)] = normalised
+            with np.errstate(over="ignore"):
+                m.wanted[squares] = x * x
         m.check(self, lambda got, wanted: np.testing.assert_allclose(got, wanted, rtol=2e-3, atol=1e-6))
 
 

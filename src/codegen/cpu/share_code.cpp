@@ -15,8 +15,8 @@ namespace {
 using kernel::ExprId;
 using kernel::Kernel;
 
-/// Lists the Literals whose values would hardly make the code faster. A divisor of integers, a shift, a mask
-/// or a bound would.
+/// Lists the Literals that can be loaded at hardly any cost. LLVM writes faster code if it knows a divisor of
+/// integers, a shift, a mask or a bound, so those are left out.
 std::vector<ExprId> find_plain_numbers(const Kernel& kernel) {
   using enum ir::ScalarOp;
   std::vector<bool> shapes_code(kernel.exprs.size());

@@ -92,7 +92,7 @@ class Tables {
 
 /// Returns the expression's value for each of its code's, if it has a code and a table would pay.
 std::optional<Tensor> table_of(const Kernel& kernel, ExprId id, ExprId code) {
-  // With the conversions on either side, so many instructions take as long as the shuffles.
+  // Arithmetic of this many instructions, with the conversions on either side, takes as long as the shuffles.
   constexpr int kLeastWork = 8;
   if (code == kernel::kNoExpr || code == id) return std::nullopt;
   const DType type = kernel.exprs[id].type;

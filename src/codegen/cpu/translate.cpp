@@ -27,7 +27,8 @@ Val pick_among(Pointer table, int first, int size, int piece, Val codes) {
 }  // namespace
 
 bool translates_in_registers(const Target& target, DType type) {
-  // Every processor with dot instructions shuffles bytes. Only AVX2 and AVX-512 have those of 32 bytes.
+  // Every processor with dot instructions can shuffle bytes. Shuffling floats needs AVX2 or AVX-512, which
+  // are the only ones whose dot instructions take 32 bytes or more.
   return target.dot != Dot::None && (type != DType::F32 || target.dot_bytes >= 32);
 }
 
