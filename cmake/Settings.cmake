@@ -43,5 +43,7 @@ add_link_options(LINKER:--as-needed)
 include(CheckLinkerFlag)
 check_linker_flag(CXX -fuse-ld=mold CLEAVE_HAS_MOLD)
 if(CLEAVE_HAS_MOLD)
-  add_link_options(-fuse-ld=mold)
+  # The data must start on a page of its own. Otherwise, if the code ends in the last bytes of a page, mold 1.10 starts the
+  # RELRO segment in a page that is not mapped, and the program cannot be loaded.
+  add_link_options(-fuse-ld=mold LINKER:-z,separate-code)
 endif()
