@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 #include <ranges>
 
 #include "codegen/cpu/arithmetic.h"
+#include "codegen/cpu/shortcuts.h"
 #include "codegen/cpu/translate.h"
 #include "support/error.h"
 #include "support/match.h"
@@ -27,49 +27,6 @@ Val evaluate_atom(Code& code, const Dim::Atom& atom, std::span<const Val> symbol
   if (is_nonnegative(atom.lhs) && is_nonnegative(atom.rhs)) return truncated;
   const Val rest = compute(ScalarOp::Rem, std::array{a, b});
   return truncated - code.cast(~equal(rest, a.like(0)) & ((rest ^ b) < a.like(0)), DType::I64);
-}
-
-/// Returns the operands of an expression that applies `op`, and otherwise none.
-std::span<const ExprId> operands_if(const kernel::Kernel& kernel, ExprId id, ScalarOp op) {
-  const auto* apply = kernel.exprs[id].as<kernel::Apply>();
-  return apply != nullptr && apply->op == op ? std::span(apply->operands) : std::span<const ExprId>();
-}
-
-/// Gives some bits of a uint8 as an int32. The byte is widened first, since all its fields can share that.
-Val widened_field(const kernel::Kernel& kernel, ExprId id, const Scope& scope) {
-  const Val value = scope.values[id];
-  if (value.type != DType::U8) return value;
-  for (const ScalarOp op : {ScalarOp::And, ScalarOp::ShiftRight}) {
-    const auto operands = operands_if(kernel, id, op);
-    if (operands.empty() || !scope.values[operands[0]] || !scope.values[operands[1]]) continue;
-    const Val bits = widened_field(kernel, operands[0], scope);
-    return compute(op, std::array{bits, widened_field(kernel, operands[1], scope)});
-  }
-  return value.code->cast(value, DType::I32);
-}
-
-/// Returns the float32 that an expression casts to uint8, if it does so.
-std::optional<ExprId> source_of_byte(const kernel::Kernel& kernel, ExprId id) {
-  const auto source = operands_if(kernel, id, ScalarOp::Cast);
-  if (source.empty() || kernel.exprs[id].type != DType::U8 || kernel.exprs[source[0]].type != DType::F32)
-    return std::nullopt;
-  return source[0];
-}
-
-bool is_negated_magnitude(const kernel::Kernel& kernel, ExprId id) {
-  const auto negated = operands_if(kernel, id, ScalarOp::Neg);
-  return !negated.empty() && !operands_if(kernel, negated[0], ScalarOp::Abs).empty();
-}
-
-/// Gives a quotient by a float32 constant as a product, which may differ by one unit in the last place.
-std::optional<Val> by_reciprocal(const kernel::Kernel& kernel, ExprId id, const Scope& scope) {
-  const auto terms = operands_if(kernel, id, ScalarOp::Div);
-  const auto* divisor = terms.empty() ? nullptr : kernel.exprs[terms[1]].as<kernel::Literal>();
-  if (divisor == nullptr || kernel.exprs[id].type != DType::F32 ||
-      !std::isnormal(static_cast<float>(1 / divisor->real)))
-    return std::nullopt;
-  const Val dividend = scope.values[terms[0]];
-  return dividend ? std::optional(dividend * dividend.like(1 / divisor->real)) : std::nullopt;
 }
 
 }  // namespace
@@ -156,8 +113,8 @@ Val Evaluator::emit(const kernel::Expr& expr, ExprId id, Scope& scope) {
       },
       [&](const kernel::Lookup& lookup) { return look_up(lookup, scope); },
       [&](const kernel::Translate& node) {
-        const Val codes =
-            expr.type == DType::F32 ? widened_field(kernel_, node.code, scope) : scope.values[node.code];
+        const Val codes = expr.type == DType::F32 ? widened_field(kernel_, node.code, scope.values)
+                                                  : scope.values[node.code];
         return translate(operands_.buffers[node.buffer], node.size, codes);
       },
       [&](const kernel::Reduction& node) { return reduce(node, id, scope); },
@@ -207,24 +164,11 @@ Val Evaluator::load(const kernel::Load& load, const Scope& scope) {
 }
 
 Val Evaluator::apply(const kernel::Apply& apply, DType type, Scope& scope) {
+  if (const std::optional<Val> shorter = take_shortcut(kernel_, apply, type, scope.values)) return *shorter;
   std::vector<Val> operands;
   operands.reserve(apply.operands.size());
   for (const ExprId operand : apply.operands) operands.push_back(scope.values[operand]);
-  if (apply.op == ScalarOp::Cast) {
-    if (type == DType::F32 && !operands_if(kernel_, apply.operands[0], ScalarOp::And).empty())
-      return code_.cast(widened_field(kernel_, apply.operands[0], scope), type);
-    // A code that is decoded at once need not leave the floats. `larger` turns NaN into 0, as the cast does.
-    const std::optional<ExprId> source =
-        type == DType::F32 ? source_of_byte(kernel_, apply.operands[0]) : std::nullopt;
-    const Val steps = source ? scope.values[*source] : Val();
-    return steps ? code_.unary(ScalarOp::Floor, smaller(larger(steps, steps.like(0)), steps.like(UINT8_MAX)))
-                 : code_.cast(operands[0], type);
-  }
-  if (apply.op == ScalarOp::Exp && is_negated_magnitude(kernel_, apply.operands[0]))
-    return exp_of_nonpositive(operands[0]);
-  // GELU divides by the square root of 2, and erf does not magnify an error.
-  if (apply.op == ScalarOp::Erf)
-    operands[0] = by_reciprocal(kernel_, apply.operands[0], scope).value_or(operands[0]);
+  if (apply.op == ScalarOp::Cast) return code_.cast(operands[0], type);
   if (apply.fault >= 0) report(apply.fault, equal(operands[1], operands[1].like(0)));
   return compute(apply.op, operands);
 }
