@@ -58,19 +58,22 @@ std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr) {
 
 bool has_table(const Kernel& kernel) { return std::ranges::any_of(kernel.exprs, &Expr::as<Entry>); }
 
+int* buffer_of(Expr& expr) {
+  if (auto* load = std::get_if<Load>(&expr.node)) return &load->buffer;
+  auto* translate = std::get_if<Translate>(&expr.node);
+  return translate != nullptr ? &translate->buffer : nullptr;
+}
+
 void drop_unread_inputs(Kernel& kernel, std::vector<std::int32_t>& inputs) {
   for (int buffer = kernel.input_count - 1; buffer >= 0; --buffer) {
-    const auto reads = [&](const Expr& expr) {
-      return expr.as<Load>() != nullptr && expr.as<Load>()->buffer == buffer;
-    };
+    const auto reads = [&](Expr& expr) { return buffer_of(expr) != nullptr && *buffer_of(expr) == buffer; };
     if (std::ranges::any_of(kernel.exprs, reads)) continue;
     inputs.erase(inputs.begin() + buffer);
     kernel.buffers.erase(kernel.buffers.begin() + buffer);
     --kernel.input_count;
     for (Store& store : kernel.stores) --store.buffer;
     for (Expr& expr : kernel.exprs) {
-      if (auto* load = std::get_if<Load>(&expr.node); load != nullptr && load->buffer > buffer)
-        --load->buffer;
+      if (int* read = buffer_of(expr); read != nullptr && *read > buffer) --*read;
     }
   }
 }

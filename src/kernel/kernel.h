@@ -186,7 +186,10 @@ std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr);
 
 bool has_table(const Kernel& kernel);
 
-/// Removes the input buffers that no Load reads, and their entries in `inputs`.
+/// Points to the number of the buffer that the expression reads, or is null if it reads none.
+int* buffer_of(Expr& expr);
+
+/// Removes the input buffers that nothing reads, and their entries in `inputs`.
 void drop_unread_inputs(Kernel& kernel, std::vector<std::int32_t>& inputs);
 
 /// Removes the expressions that nothing needs, and numbers the rest again.

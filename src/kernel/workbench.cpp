@@ -128,7 +128,7 @@ void Workbench::add_stage(const Kernel& part) {
     buffer = static_cast<int>(place);
   };
   for (Expr& expr : stage.kernel.exprs) {
-    if (auto* load = std::get_if<Load>(&expr.node)) renumber(load->buffer);
+    if (int* buffer = buffer_of(expr)) renumber(*buffer);
   }
   stage.kernel.input_count = static_cast<int>(stage.buffers.size());
   for (Store& store : stage.kernel.stores) renumber(store.buffer);
