@@ -1,33 +1,54 @@
 #include "lower/deviation.h"
 
 #include <algorithm>
-#include <array>
-#include <string_view>
+#include <cmath>
 
 namespace cleave::lower {
+namespace {
+
+using Stage = Item::Unrounded::Stage;
+
+/// The op reads an unrounded input of a stage from `first` to `last`, and its result has the stage `next`.
+struct Transition {
+  Stage first;
+  Stage last;
+  Stage next;
+};
+
+bool is_square(const Rule& rule, const Site& site) {
+  return (rule.op == "Mul" && site[0] == site[1]) || (rule.op == "Pow" && fill_of(site[1]) == 2);
+}
+
+std::optional<Transition> transition_of(const Rule& rule, const Site& site) {
+  if (rule.op == "ReduceMean" || rule.op == "ReduceSum") return {{Stage::Square, Stage::Square, Stage::Sum}};
+  if (rule.op == "Add" && site[1].dtype() == site[0].dtype())
+    return {{Stage::Sum, Stage::Sum, Stage::Offset}};
+  if (rule.op == "Sqrt" || (rule.op == "Pow" && std::abs(fill_of(site[1]).value_or(0)) == 0.5))
+    return {{Stage::Sum, Stage::Offset, Stage::Root}};
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::optional<Item> step_towards_deviation(const Rule& rule, const Site& site) {
-  constexpr std::array<std::string_view, 4> kOps{"Pow", "ReduceMean", "Add", "Sqrt"};
-  const auto step = rule.op == "Mul" ? 0 : static_cast<int>(std::ranges::find(kOps, rule.op) - kOps.begin());
-  if (step == std::ssize(kOps) || !site.has(0)) return std::nullopt;
-  const auto is_square = [&] { return rule.op == "Mul" ? site[0] == site[1] : fill_of(site[1]) == 2; };
+  if (!site.has(0) || site.inputs[0].form.kind != Form::Kind::Tensor) return std::nullopt;
   const DType dtype = site.inputs[0].form.dtype;
-  const auto is_step_before = [&](const Item& input) {
-    return input.unrounded && input.unrounded->steps == step;
+  if (compute_type(dtype) == dtype) return std::nullopt;
+  const std::optional<Transition> transition = transition_of(rule, site);
+  const auto is_read_unrounded = [&](const Item& input) {
+    return transition && input.unrounded && input.unrounded->stage >= transition->first &&
+           input.unrounded->stage <= transition->last;
   };
-  if (compute_type(dtype) == dtype ||
-      !(step == 0 ? is_square() : std::ranges::any_of(site.inputs, is_step_before)) ||
-      (rule.op == "Add" && site[1].dtype() != dtype))
-    return std::nullopt;
+  if (!is_square(rule, site) && std::ranges::none_of(site.inputs, is_read_unrounded)) return std::nullopt;
 
   Site wide = site;
   for (Item& input : wide.inputs) {
     if (input.form.kind == Form::Kind::Tensor && input.form.dtype == dtype)
-      input = is_step_before(input) ? input.unrounded->value : cast(input.tensor(), compute_type(dtype));
+      input = is_read_unrounded(input) ? input.unrounded->value : cast(input.tensor(), compute_type(dtype));
   }
   const Expr result = rule.lower(wide).items[0].tensor();
   Item item = cast(result, dtype);
-  item.unrounded = {result, step + 1};
+  item.unrounded = {result, transition ? transition->next : Stage::Square};
   return item;
 }
 

@@ -6,10 +6,10 @@
 
 namespace cleave::lower {
 
-/// Exporters write a normalisation's divisor as `Sqrt(Add(ReduceMean(Pow(x, 2)), epsilon))`, or the same with
-/// `Mul(x, x)`. In float16 the square overflows from 256 on, which real activations exceed, and their whole
-/// row would become zeros. Each of these ops therefore reads the float32 result of the one before it, as in a
-/// fused normalisation.
+/// Exporters write a normalisation's divisor as `Sqrt(Add(ReduceMean(Pow(x, 2)), epsilon))`. Some have
+/// `Mul(x, x)`, ReduceSum, no Add, or a Pow for the root. In float16 the square overflows from 256 on, which
+/// real activations exceed, and their whole row would become zeros. Each of these ops therefore reads the
+/// float32 result of the one before it, as in a fused normalisation.
 ///
 /// Lowers the node if it is such an op on 16-bit floats, and otherwise returns nothing.
 std::optional<Item> step_towards_deviation(const Rule& rule, const Site& site);

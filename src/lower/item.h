@@ -73,9 +73,9 @@ struct Item {
   std::shared_ptr<const ScaledSums> scaled_sums;
   /// A 16-bit float on the way to a standard deviation also has its value in float32. See lower/deviation.h.
   struct Unrounded {
+    enum class Stage : std::uint8_t { Square, Sum, Offset, Root };
     Expr value;
-    /// This counts the ops of that formula so far.
-    int steps = 0;
+    Stage stage = Stage::Square;
   };
   std::optional<Unrounded> unrounded;
 };
