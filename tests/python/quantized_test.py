@@ -222,10 +222,19 @@ class Dequantised(unittest.TestCase):
                 m.wanted[m.op("QuantizeLinear", y, scale, dtype(30))] = np.clip(real / scale + 30, ends.min, ends.max)
         m.check(self, lambda got, wanted: np.testing.assert_allclose(got, wanted, rtol=0, atol=0.5001), DOT_RUNS)
 
+    def test_requantising_rounds_halves_to_even_where_the_file_s_arithmetic_is_exact(self):
+        m = Model()
+        x, w = codes(np.int8, 200, 4), rng.integers(-3, 4, (4, 40), np.int8)
+        for scale, result_scale in np.float32([[1, 14], [0.75, 4.5], [0.5, 5.5]]):
+            y = m.op("MatMul", m.op("DequantizeLinear", m.input(x), scale), m.op("DequantizeLinear", w, np.float32(1)))
+            given = result_scale, np.uint8(128)
+            m.wanted[m.op("QuantizeLinear", y, *given)] = codes_of((wide(x) @ wide(w)).astype(np.float32) * scale, *given)
+        m.check(self, assert_same)
+
     def test_requantising_by_scales_whose_quotients_overflow(self):
         m = Model()
         x, w = np.array([0, 1, -1, 100], np.int8).reshape(1, 1, 2, 2), np.ones((1, 1, 1, 1), np.int8)
-        for scale, bias, result_scale in np.float32([[1e10, 0, 1e-19], [1e9, 1e20, 1e-19], [1, 0.5, -2]]):
+        for scale, bias, result_scale in np.float32([[1e10, 0, 1e-19], [1e9, 1e20, 1e-19], [1.1, 0.5, -2]]):
             y = m.op("Conv", m.op("DequantizeLinear", m.input(x), scale), m.op("DequantizeLinear", w, scale), [bias])
             given = result_scale, np.uint8(128)
             with np.errstate(over="ignore"):
@@ -378,6 +387,11 @@ class Float16(unittest.TestCase):
             m.wanted[m.op("Div", given, deviation)] = normalised
             with np.errstate(over="ignore"):
                 m.wanted[squares] = x * x
+        total = m.op("ReduceSum", squares, [-1])
+        unit = x / np.linalg.norm(x.astype(float), axis=-1, keepdims=True)
+        m.wanted[m.op("Div", given, m.op("Sqrt", total))] = unit
+        m.wanted[m.op("Div", given, m.op("Pow", m.op("Add", total, np.float16(1e-5)), np.float16(0.5)))] = unit
+        m.wanted[m.op("Mul", given, m.op("Pow", m.op("ReduceMean", squares, [-1]), np.float16(-0.5)))] = normalised
         m.check(self, lambda got, wanted: np.testing.assert_allclose(got, wanted, rtol=2e-3, atol=1e-6))
 
 

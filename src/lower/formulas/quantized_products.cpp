@@ -136,6 +136,15 @@ bool is_finite_constant(Expr x) {
   return known && std::ranges::all_of(known->to_doubles(), [](double each) { return std::isfinite(each); });
 }
 
+/// Whether every scale has at most 16 significant bits, so that its product with a code is exact in float32.
+bool are_short(const Tensor& scales) {
+  constexpr int kBits = 16;
+  return std::ranges::all_of(scales.to_doubles(), [](double scale) {
+    int exponent = 0;
+    return std::fmod(std::ldexp(std::frexp(scale, &exponent), kBits), 1) == 0;
+  });
+}
+
 Item item_of(const ScaledSums& sums) {
   Item item = sums.real();
   item.scaled_sums = std::make_shared<const ScaledSums>(sums);
@@ -195,6 +204,8 @@ Expr ScaledSums::real() const {
 }
 
 std::optional<Expr> ScaledSums::over(Expr divisor) const {
+  const std::optional<Tensor> scales = constant_of(scale);
+  if (!scales || are_short(*scales)) return std::nullopt;
   const ScaledSums divided{sums, scale / divisor, bias ? std::optional(*bias / divisor) : std::nullopt, axis};
   if (!is_finite_constant(divided.scale) || (bias && !is_finite_constant(*divided.bias))) return std::nullopt;
   return divided.real();
