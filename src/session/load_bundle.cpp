@@ -47,7 +47,7 @@ graph::Graph noted_outline(const bundle::Contents& contents) {
 }
 
 /// Returns the program with the best code that this processor can run.
-runtime::Program for_thruns_here(const bundle::Code& code) {
+runtime::Program for_this_processor(const bundle::Code& code) {
   runtime::Program program = code.program;
   const auto best =
       std::ranges::find_if(code.extensions, bundle::runs_here, &runtime::HostExtension::processor);
@@ -97,8 +97,9 @@ class Loader {
         continue;
       if (first == nullptr) first = &saved;
       if (request.inputs ? &saved != first : saved.outputs != first->outputs) continue;
-      runtime::Program program = with_callees(
-          for_thruns_here(options_.count || options_.trace ? saved.counting : saved.plain), request.probes);
+      runtime::Program program =
+          with_callees(for_this_processor(options_.count || options_.trace ? saved.counting : saved.plain),
+                       request.probes);
       if (saved.outputs != request.outputs)
         bundle::omit_outputs(program, request.outputs, contents_->outline.output_names.size());
       loaded.push_back(load(std::move(signature), std::move(program), request));

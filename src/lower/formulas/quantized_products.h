@@ -33,9 +33,7 @@ struct ScaledSums {
 
   Expr real() const;
   /// Gives `real() / divisor` by dividing the parameters, which spares a division for each element but may
-  /// round differently. Gives nothing unless their quotients are finite constants. Nor does it where the
-  /// scales are so short that the file's own arithmetic may be exact, since a half between two codes must
-  /// then go to the even one.
+  /// round differently. Gives nothing unless their quotients are finite constants.
   std::optional<Expr> over(Expr divisor) const;
 };
 
