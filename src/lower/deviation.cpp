@@ -15,13 +15,18 @@ struct Transition {
   Stage next;
 };
 
-bool is_square(const Rule& rule, const Site& site) {
-  return (rule.op == "Mul" && site[0] == site[1]) || (rule.op == "Pow" && fill_of(site[1]) == 2);
+/// Gives the stage of the result, if the op squares its input.
+std::optional<Stage> start_of(const Rule& rule, const Site& site) {
+  if ((rule.op == "Mul" && site[0] == site[1]) || (rule.op == "Pow" && fill_of(site[1]) == 2))
+    return Stage::Square;
+  return rule.op == "ReduceSumSquare" ? std::optional(Stage::Sum) : std::nullopt;
 }
 
 std::optional<Transition> transition_of(const Rule& rule, const Site& site) {
   if (rule.op == "ReduceMean" || rule.op == "ReduceSum") return {{Stage::Square, Stage::Square, Stage::Sum}};
-  if (rule.op == "Add" && site[1].dtype() == site[0].dtype())
+  if (rule.op == "Div" && site[1].dtype() == site[0].dtype() && !site.inputs[1].unrounded)
+    return {{Stage::Sum, Stage::Sum, Stage::Sum}};
+  if ((rule.op == "Add" && site[1].dtype() == site[0].dtype()) || rule.op == "Max" || rule.op == "Clip")
     return {{Stage::Sum, Stage::Sum, Stage::Offset}};
   if (rule.op == "Sqrt" || (rule.op == "Pow" && std::abs(fill_of(site[1]).value_or(0)) == 0.5))
     return {{Stage::Sum, Stage::Offset, Stage::Root}};
@@ -39,7 +44,8 @@ std::optional<Item> step_towards_deviation(const Rule& rule, const Site& site) {
     return transition && input.unrounded && input.unrounded->stage >= transition->first &&
            input.unrounded->stage <= transition->last;
   };
-  if (!is_square(rule, site) && std::ranges::none_of(site.inputs, is_read_unrounded)) return std::nullopt;
+  const std::optional<Stage> start = start_of(rule, site);
+  if (!start && std::ranges::none_of(site.inputs, is_read_unrounded)) return std::nullopt;
 
   Site wide = site;
   for (Item& input : wide.inputs) {
@@ -48,7 +54,7 @@ std::optional<Item> step_towards_deviation(const Rule& rule, const Site& site) {
   }
   const Expr result = rule.lower(wide).items[0].tensor();
   Item item = cast(result, dtype);
-  item.unrounded = {result, transition ? transition->next : Stage::Square};
+  item.unrounded = {result, start ? *start : transition->next};
   return item;
 }
 

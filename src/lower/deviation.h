@@ -6,8 +6,8 @@
 
 namespace cleave::lower {
 
-/// Exporters write a normalisation's divisor as `Sqrt(Add(ReduceMean(Pow(x, 2)), epsilon))`. Some have
-/// `Mul(x, x)`, ReduceSum, no Add, or a Pow for the root. In float16 the square overflows from 256 on, which
+/// Exporters write a normalisation's divisor as `Sqrt(Add(ReduceMean(Pow(x, 2)), epsilon))`.
+/// docs/reference/accuracy.md lists its other spellings. In float16 the square overflows from 256 on, which
 /// real activations exceed, and their whole row would become zeros. Each of these ops therefore reads the
 /// float32 result of the one before it, as in a fused normalisation.
 ///

@@ -225,10 +225,12 @@ class Dequantised(unittest.TestCase):
     def test_requantising_rounds_halves_to_even_where_the_file_s_arithmetic_is_exact(self):
         m = Model()
         x, w = codes(np.int8, 200, 4), rng.integers(-3, 4, (4, 40), np.int8)
+        # The last column is all zeros, so that its long scale does not matter.
+        w[:, -1], w_scales = 0, np.float32([1] * 39 + [0.1])
         for scale, result_scale in np.float32([[1, 14], [0.75, 4.5], [0.5, 5.5]]):
-            y = m.op("MatMul", m.op("DequantizeLinear", m.input(x), scale), m.op("DequantizeLinear", w, np.float32(1)))
-            given = result_scale, np.uint8(128)
-            m.wanted[m.op("QuantizeLinear", y, *given)] = codes_of((wide(x) @ wide(w)).astype(np.float32) * scale, *given)
+            y = m.op("MatMul", m.op("DequantizeLinear", m.input(x), scale), m.op("DequantizeLinear", w, w_scales))
+            given, sums = (result_scale, np.uint8(128)), (wide(x) @ wide(w)).astype(np.float32)
+            m.wanted[m.op("QuantizeLinear", y, *given)] = codes_of(sums * scale, *given)
         m.check(self, assert_same)
 
     def test_requantising_by_scales_whose_quotients_overflow(self):
@@ -389,7 +391,9 @@ class Float16(unittest.TestCase):
                 m.wanted[squares] = x * x
         total = m.op("ReduceSum", squares, [-1])
         unit = x / np.linalg.norm(x.astype(float), axis=-1, keepdims=True)
-        m.wanted[m.op("Div", given, m.op("Sqrt", total))] = unit
+        for square in (total, m.op("Max", total, np.float16(1e-5)), m.op("ReduceSumSquare", given, [-1])):
+            m.wanted[m.op("Div", given, m.op("Sqrt", square))] = unit
+        m.wanted[m.op("Div", given, m.op("Sqrt", m.op("Div", total, np.float16(96))))] = normalised
         m.wanted[m.op("Div", given, m.op("Pow", m.op("Add", total, np.float16(1e-5)), np.float16(0.5)))] = unit
         m.wanted[m.op("Mul", given, m.op("Pow", m.op("ReduceMean", squares, [-1]), np.float16(-0.5)))] = normalised
         m.check(self, lambda got, wanted: np.testing.assert_allclose(got, wanted, rtol=2e-3, atol=1e-6))

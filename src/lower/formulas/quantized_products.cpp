@@ -136,18 +136,19 @@ bool is_finite_constant(Expr x) {
   return known && std::ranges::all_of(known->to_doubles(), [](double each) { return std::isfinite(each); });
 }
 
-/// Whether every scale has at most 16 significant bits, so that its product with a code is exact in float32.
-bool are_short(const Tensor& scales) {
+/// Whether a scale has more than 16 significant bits, so that dequantising a byte with it rounds in float32.
+bool rounds_codes(Expr scale) {
   constexpr int kBits = 16;
-  return std::ranges::all_of(scales.to_doubles(), [](double scale) {
-    int exponent = 0;
-    return std::fmod(std::ldexp(std::frexp(scale, &exponent), kBits), 1) == 0;
-  });
+  const std::optional<Tensor> known = constant_of(scale);
+  int exponent = 0;
+  return known && std::fmod(std::ldexp(std::frexp(known->double_at(0), &exponent), kBits), 1) != 0;
 }
 
-Item item_of(const ScaledSums& sums) {
+/// With a shorter scale of the input, the file's own arithmetic may be exact. A half between two codes must
+/// then go to the even one, so a QuantizeLinear may not join in.
+Item item_of(const ScaledSums& sums, Expr input_scale) {
   Item item = sums.real();
-  item.scaled_sums = std::make_shared<const ScaledSums>(sums);
+  if (rounds_codes(input_scale)) item.scaled_sums = std::make_shared<const ScaledSums>(sums);
   return item;
 }
 
@@ -204,8 +205,6 @@ Expr ScaledSums::real() const {
 }
 
 std::optional<Expr> ScaledSums::over(Expr divisor) const {
-  const std::optional<Tensor> scales = constant_of(scale);
-  if (!scales || are_short(*scales)) return std::nullopt;
   const ScaledSums divided{sums, scale / divisor, bias ? std::optional(*bias / divisor) : std::nullopt, axis};
   if (!is_finite_constant(divided.scale) || (bias && !is_finite_constant(*divided.bias))) return std::nullopt;
   return divided.real();
@@ -222,7 +221,7 @@ Item matmul(const Item& a, const Item& b) {
       !right.builder().known(y->codes.id()).derivation.is_constant)
     return matmul(left, right);
   const Expr sums = integer_matmul(x->codes, x->zero_point, y->codes, y->zero_point);
-  return item_of({sums, reshape(x->scale, {}) * y->scale, std::nullopt, sums.rank() - 1});
+  return item_of({sums, reshape(x->scale, {}) * y->scale, std::nullopt, sums.rank() - 1}, x->scale);
 }
 
 Item conv(const Item& x, const Item& weights, const std::optional<Expr>& bias, const Window& window,
@@ -235,7 +234,7 @@ Item conv(const Item& x, const Item& weights, const std::optional<Expr>& bias, c
     return bias ? y + per_channel(*bias, y) : y;
   }
   const Expr sums = integer_conv(a->codes, a->zero_point, b->codes, b->zero_point, window, groups);
-  return item_of({sums, reshape(a->scale, {}) * b->scale, bias, 1});
+  return item_of({sums, reshape(a->scale, {}) * b->scale, bias, 1}, a->scale);
 }
 
 Expr max_pool(const Item& x, const Window& window) {
