@@ -56,6 +56,17 @@ std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr) {
   return inputs;
 }
 
+std::span<const ExprId> operands_if(const Kernel& kernel, ExprId id, ir::ScalarOp op) {
+  const auto* apply = kernel.exprs[id].as<Apply>();
+  return apply != nullptr && apply->op == op ? std::span(apply->operands) : std::span<const ExprId>();
+}
+
+std::optional<std::int64_t> mask_of(const Kernel& kernel, ExprId id) {
+  const auto operands = operands_if(kernel, id, ir::ScalarOp::And);
+  const auto* mask = operands.empty() ? nullptr : kernel.exprs[operands[1]].as<Literal>();
+  return mask != nullptr ? std::optional(mask->integer) : std::nullopt;
+}
+
 bool has_table(const Kernel& kernel) { return std::ranges::any_of(kernel.exprs, &Expr::as<Entry>); }
 
 int* buffer_of(Expr& expr) {

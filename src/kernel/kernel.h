@@ -184,6 +184,12 @@ void for_each_input(Expr& expr, FunctionRef<void(ExprId&)> operand, FunctionRef<
 /// The expressions that `expr` reads, with the Lookups whose symbols it mentions.
 std::vector<ExprId> inputs_of(const Kernel& kernel, ExprId expr);
 
+/// The operands of an expression that applies `op`. Any other expression has none.
+std::span<const ExprId> operands_if(const Kernel& kernel, ExprId id, ir::ScalarOp op);
+
+/// The mask of an expression that is an And with a Literal.
+std::optional<std::int64_t> mask_of(const Kernel& kernel, ExprId id);
+
 bool has_table(const Kernel& kernel);
 
 /// Points to the number of the buffer that the expression reads, or is null if it reads none.

@@ -37,10 +37,9 @@ std::vector<ExprId> parts_of(const Kernel& kernel, ExprId root) {
 }
 
 std::optional<ExprId> bytes_of(const Kernel& kernel, const Factor& factor) {
-  const Expr& value = kernel.exprs[factor.value];
-  const auto* cast = value.as<Apply>();
-  if (value.type != DType::I32 || cast == nullptr || cast->op != ir::ScalarOp::Cast) return std::nullopt;
-  return ir::is_byte(kernel.exprs[cast->operands[0]].type) ? std::optional(cast->operands[0]) : std::nullopt;
+  const auto source = operands_if(kernel, factor.value, ir::ScalarOp::Cast);
+  if (source.empty() || kernel.exprs[factor.value].type != DType::I32) return std::nullopt;
+  return ir::is_byte(kernel.exprs[source[0]].type) ? std::optional(source[0]) : std::nullopt;
 }
 
 std::optional<Product> product_of(const Kernel& kernel) {

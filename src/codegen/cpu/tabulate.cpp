@@ -22,10 +22,7 @@ constexpr int kNibbleCodes = 16;
 
 /// Whether the expression is a byte of which a mask has left only the lowest 4 bits.
 bool is_nibble(const Kernel& kernel, ExprId id) {
-  const auto* apply = kernel.exprs[id].as<kernel::Apply>();
-  if (kernel.exprs[id].type != DType::U8 || apply == nullptr || apply->op != ir::ScalarOp::And) return false;
-  const auto* mask = kernel.exprs[apply->operands[1]].as<kernel::Literal>();
-  return mask != nullptr && mask->integer == kNibbleCodes - 1;
+  return kernel.exprs[id].type == DType::U8 && mask_of(kernel, id) == kNibbleCodes - 1;
 }
 
 /// For each expression, this gives the first byte or nibble from which it is computed with nothing but

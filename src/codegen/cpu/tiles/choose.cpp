@@ -29,23 +29,18 @@ std::int64_t magnitude_of(const Kernel& kernel, ExprId bytes, Constants constant
   const kernel::Expr& expr = kernel.exprs[bytes];
   if (const auto* load = expr.as<Load>(); load != nullptr && constants[load->buffer])
     return spread_of(*constants[load->buffer]).largest_magnitude;
-  if (const auto* apply = expr.as<kernel::Apply>(); apply != nullptr && apply->op == ir::ScalarOp::And) {
-    const auto* mask = kernel.exprs[apply->operands[1]].as<kernel::Literal>();
-    if (mask != nullptr && mask->integer >= 0) return mask->integer;
-  }
+  if (const std::optional<std::int64_t> mask = mask_of(kernel, bytes); mask && *mask >= 0) return *mask;
   return expr.type == DType::U8 ? UINT8_MAX : -INT8_MIN;
 }
 
 /// Notes the subtraction, if the expression is the Load of a uint8 less a constant, as an int8.
 void find_centring(const Kernel& kernel, ExprId bytes, ExprId load, Tiling& tiling) {
-  const auto* cast = kernel.exprs[bytes].as<kernel::Apply>();
-  if (cast == nullptr || cast->op != ir::ScalarOp::Cast || kernel.exprs[bytes].type != DType::I8 ||
-      kernel.exprs[load].type != DType::U8)
-    return;
-  const auto* less = kernel.exprs[cast->operands[0]].as<kernel::Apply>();
-  if (less == nullptr || less->op != ir::ScalarOp::Sub || less->operands[0] != load) return;
-  if (const auto* middle = kernel.exprs[less->operands[1]].as<kernel::Literal>()) {
-    tiling.centring = cast->operands[0];
+  const auto cast = operands_if(kernel, bytes, ir::ScalarOp::Cast);
+  if (cast.empty() || kernel.exprs[bytes].type != DType::I8 || kernel.exprs[load].type != DType::U8) return;
+  const auto less = operands_if(kernel, cast[0], ir::ScalarOp::Sub);
+  if (less.empty() || less[0] != load) return;
+  if (const auto* middle = kernel.exprs[less[1]].as<kernel::Literal>()) {
+    tiling.centring = cast[0];
     tiling.middle = static_cast<int>(middle->integer);
   }
 }
@@ -211,7 +206,8 @@ void block_short_panels(const Kernel& kernel, std::int64_t depth, const Target& 
 }
 
 /// If the vectors all fit in cache, each tile of rows goes through every panel, and its results are written
-/// in order. If not, each panel is fetched once for as many rows as fit, and so it is if it must be decoded.
+/// in order, except with short panels. If not, each panel is fetched once for as many rows as fit, and so it
+/// is if it must be decoded.
 void choose_block(const Kernel& kernel, const kernel::Product& product, const Target& target,
                   Tiling& tiling) {
   // The rest of the cache is left for the other factor and the results.
