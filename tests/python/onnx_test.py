@@ -65,6 +65,21 @@ class Interface(unittest.TestCase):
         self.assertFalse(cleave.backend.supports_device("CUDA:99"))
 
 
+class Spectrum(unittest.TestCase):
+    def test_negative_real_bins_have_the_signs_of_onnx_runtime(self) -> None:
+        from onnx_models import model, node, tensor
+
+        # The expected signs are those that BesideOnnxRuntime finds where that engine is installed.
+        for length in (16, 20):
+            file = model([node("DFT", "x", "y", onesided=1)], [tensor("x", [40, length, 1])], [tensor("y")])
+            x = np.random.default_rng(length).standard_normal((40, length, 1), np.float32)
+            (y,) = cleave.InferenceSession(file.SerializeToString()).run(None, {"x": x})
+            first, middle = (np.fft.rfft(x[..., 0])[:, at].real < 0 for at in (0, -1))
+            assert_same(y[:, 0, 1] > 0, first & (length == 20))
+            if length == 16:
+                assert_same(y[:, -1, 1] > 0, middle & (x[:, 1::2, 0].sum(1) > 0))
+
+
 @needs("onnxruntime")
 class BesideOnnxRuntime(unittest.TestCase):
     def test_the_real_bins_of_a_spectrum_have_its_phases(self) -> None:
